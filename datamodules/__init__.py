@@ -1,0 +1,1 @@
+"""Files -> manifest -> splits -> image cache -> batches -> views."""

@@ -1,0 +1,1 @@
+"""Readers. Each gives the manifest of `datamodules.manifest`, and none imports torch."""

@@ -1,0 +1,1 @@
+"""Results are files: what a job leaves behind, and the figures computed from it."""
