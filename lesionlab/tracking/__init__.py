@@ -1,0 +1,1 @@
+"""What is shown in Weights & Biases. Nothing else depends on it."""
