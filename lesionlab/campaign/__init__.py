@@ -1,0 +1,1 @@
+"""A labelling campaign: the queries put to a person, and the answers."""
