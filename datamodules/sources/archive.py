@@ -111,12 +111,12 @@ def _described(export: pd.DataFrame, source: object) -> pd.DataFrame:
         {
             "id": export["isic_id"],
             "diagnosis": _diagnoses(export),
-            "lesion": _name(export, "lesion_id"),
-            "patient": _name(export, "patient_id"),
+            "lesion": metadata.names(export, "lesion_id"),
+            "patient": metadata.names(export, "patient_id"),
             "age": metadata.ages(export, "age_approx", source),
             "site": site.replace(_SITES),
             "sex": words(export, "sex"),
-            "origin": _name(export, "attribution"),
+            "origin": metadata.names(export, "attribution"),
             "dataset": NAME,
         }
     )
@@ -150,12 +150,6 @@ def _first(export: pd.DataFrame, *columns: str) -> pd.Series:
     """In each row, the first of `columns` that is filled in."""
     cells = words(export, columns[0])
     return cells.where(cells != "", _first(export, *columns[1:])) if columns[1:] else cells
-
-
-def _name(export: pd.DataFrame, column: str) -> pd.Series:
-    """A column as typed, less marks such as NA, which would join strangers into one patient."""
-    known = words(export, column)
-    return export.get(column, known).where(known != "", "")
 
 
 def _tally(cells: pd.Series) -> str:

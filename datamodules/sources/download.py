@@ -103,18 +103,21 @@ def _download_set(public: PublicSet, folder: Path, url: str | None) -> None:
     _say(f"Downloading {public.title}, about {_size(public.size)}, into {folder}")
     _say(f"Licence: {public.licence}{use}. Credit: {public.credit}.")
     columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
-    for part in parts:
-        with Progress(*columns, console=Console(stderr=True)) as progress:
-            file = _fetch(part, url or public.url, scratch, progress)
-        if file.suffix == ".zip":
-            _say(f"Unpacking {part.name}")
-            _unpack(file, finished)
-            file.unlink()
-        else:
-            publish(file, finished / part.name)
+    try:
+        for part in parts:
+            with Progress(*columns, console=Console(stderr=True)) as progress:
+                file = _fetch(part, url or public.url, scratch, progress)
+            if file.suffix == ".zip":
+                _say(f"Unpacking {part.name}")
+                _unpack(file, finished)
+                file.unlink()
+            else:
+                publish(file, finished / part.name)
+    finally:
+        shutil.rmtree(scratch)
     # This fails, and so replaces nothing, if the user has put files there meanwhile.
     finished.replace(folder)
-    shutil.rmtree(work)
+    work.rmdir()
 
 
 class _Transfer:

@@ -13,6 +13,7 @@ from datamodules.sources.download import provide
 from datamodules.sources.files import Files
 
 NAME = "isic2017"
+TABLES = tuple(f"{stem}_Part3_GroundTruth.csv" for stem in ISIC2017_SPLITS.values())
 
 
 def read(
@@ -20,6 +21,8 @@ def read(
 ) -> Reading:
     """The whole set as one domain, with its official split."""
     metadata.check_domains([*required, *optional], [NAME])
+    if not (required or optional):
+        return Reading(manifest(pd.DataFrame()))
     if required:
         provide(NAME, Path(root), url, download)
     files = Files(Path(root))
@@ -36,12 +39,15 @@ def read(
 
 
 def describe(files: Files) -> pd.DataFrame:
-    splits = [_split(files, stem).assign(split=split) for split, stem in ISIC2017_SPLITS.items()]
+    splits = [
+        _split(files, stem, table).assign(split=split)
+        for (split, stem), table in zip(ISIC2017_SPLITS.items(), TABLES, strict=True)
+    ]
     return pd.concat(splits, ignore_index=True).assign(dataset=NAME)
 
 
-def _split(files: Files, stem: str) -> pd.DataFrame:
-    path = metadata.find_table(files, f"{stem}_Part3_GroundTruth.csv")
+def _split(files: Files, stem: str, table: str) -> pd.DataFrame:
+    path = metadata.find_table(files, table)
     truth = metadata.read_table(path, ["image_id", "melanoma", "seborrheic_keratosis"])
     found = [metadata.flags(truth, name, path) for name in ("melanoma", "seborrheic_keratosis")]
     diagnosis = np.select(found, ["melanoma", "benign"], "nevus")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from datamodules.errors import UserError, nearest, some
 from datamodules.sources.files import Files
+from datamodules.sources.labels import is_placeholder
 from datamodules.sources.sheet import read_sheet
 
 # The diagnoses that count as 0, by what melanoma is set against.
@@ -20,25 +21,24 @@ NEGATIVES = {
     "benign": ("nevus", "benign"),
     "all": ("nevus", "benign", "other"),
 }
-BLANK = ("", "unknown", "na", "n/a", "#n/a", "nan", "none", "null", "-")
 
 
 class MetadataMissing(UserError):
     """A set's folder lacks one of its tables."""
 
 
-def check_domains(names: Iterable[str], known: Collection[str]) -> None:
-    for name in names:
+def check_domains(asked: Iterable[str], known: Collection[str]) -> None:
+    for name in asked:
         if name not in known:
             raise UserError(f"This data has no domain '{name}'. {nearest(name, known)}")
 
 
-def find_table(files: Files, *names: str) -> Path:
-    path = files.named(*names)
+def find_table(files: Files, *spellings: str) -> Path:
+    path = files.named(*spellings)
     if path is None:
         raise MetadataMissing(
-            f"{files.folder} has no {names[0]}. Put that file there, or set data.root= to a whole "
-            "copy. Nothing is downloaded into a folder that already holds files."
+            f"{files.folder} has no {spellings[0]}. Put that file there, or set data.root= to a "
+            "whole copy. Nothing is downloaded into a folder that already holds files."
         )
     return path
 
@@ -64,13 +64,18 @@ def refuse(cells: pd.Series, wrong: pd.Series, source: object, fix: str) -> None
         raise UserError(f"{source}, row {row}: {cells.name} is '{cells[row]}'. {fix}")
 
 
-def words(table: pd.DataFrame, column: str) -> pd.Series:
-    """A column in lower case, with "" for what is unknown or not there."""
+def names(table: pd.DataFrame, column: str) -> pd.Series:
+    """A column as typed, with "" for marks such as NA, which would make strangers one patient."""
     if column not in table:
-        return pd.Series("", index=table.index, dtype=str)
+        return pd.Series("", index=table.index, name=column, dtype=str)
     cells = table[column]
-    spelled = {cell: " ".join(cell.lower().split()) for cell in cells.unique()}
-    return cells.map({cell: "" if word in BLANK else word for cell, word in spelled.items()})
+    return cells.mask(cells.isin(list(filter(is_placeholder, cells.unique().tolist()))), "")
+
+
+def words(table: pd.DataFrame, column: str) -> pd.Series:
+    """The same in lower case, with single spaces."""
+    cells = names(table, column)
+    return cells.map({cell: " ".join(cell.lower().split()) for cell in cells.unique()}).astype(str)
 
 
 def numbers(cells: pd.Series) -> pd.Series:
