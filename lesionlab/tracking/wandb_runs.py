@@ -48,7 +48,6 @@ SETTINGS: dict[str, Any] = {
     "finish_timeout": 30,
     "finish_timeout_raises": True,
     "reinit": "create_new",
-    "silent": True,
     "use_dot_wandb": False,
 }
 
@@ -56,9 +55,12 @@ SETTINGS: dict[str, Any] = {
 def user_settings() -> "wandb.Settings":
     """What the user's W&B settings files and variables say. Connects to nothing."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    # As a setting of the run it would come too late for the lines about logging in.
+    os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
 
-    settings = wandb.Settings()
+    folder = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser()
+    settings = wandb.Settings(settings_system=str(folder / "settings"))
     settings.update_from_system_settings()
     settings.update_from_env_vars(dict(os.environ))
     return settings
@@ -218,7 +220,7 @@ class Tracker:
                 job_type=job_type,
                 name=name,
                 group=group[-LONGEST_GROUP:],
-                tags=[str(tag)[:LONGEST_TAG] for tag in [*self._tags, *tags] if tag != ""],
+                tags=sorted({str(tag)[:LONGEST_TAG] for tag in [*self._tags, *tags]} - {""}),
                 config=config,
                 settings=wandb.Settings(**SETTINGS),
             )
@@ -235,5 +237,5 @@ class Tracker:
         try:
             run.finish(exit_code)
         except TimeoutError:
-            log.warning("W&B stopped answering. To upload the rest: wandb sync %s", folder)
+            log.warning("W&B stopped answering. Later, run: wandb sync --include-online %s", folder)
             self._mode = "offline"
