@@ -116,7 +116,11 @@ def _read_workbook(path: Path, hints: list[str]) -> pd.DataFrame:
                 _check_rows(path, number)
                 if number > start and any(row):
                     rows[number] = row + [""] * (len(names) - len(row))
-            _fill_merged(sheet, rows)
+            # Only openpyxl's far hungrier editing mode tells of merged cells and of formulas.
+            with sheet._get_source() as source:
+                xml = source.read().decode()
+            _check_calculated(path, xml)
+            _fill_merged(xml, rows)
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -147,15 +151,21 @@ def _as_shown(cell: Any) -> str:
     return str(value).strip()
 
 
-def _fill_merged(sheet: Any, rows: dict[int, _Row]) -> None:
+def _check_calculated(path: Path, xml: str) -> None:
+    """Programs write formulas without their results, which would read as blank."""
+    if cell := re.search(r'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>', xml):
+        raise UserError(
+            f"{path}, cell {cell[1]} holds a formula with no result. "
+            "Open the file in a spreadsheet and save it again."
+        )
+
+
+def _fill_merged(xml: str, rows: dict[int, _Row]) -> None:
     """A patient in a cell merged down three rows is the patient of all three."""
     from openpyxl.utils import range_boundaries
 
-    # Only openpyxl's far hungrier editing mode lists the merged ranges itself.
-    with sheet._get_source() as source:
-        ranges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
-    for cells in ranges:
-        column, top, _, bottom = range_boundaries(cells.decode())
+    for cells in re.findall(r'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
+        column, top, _, bottom = range_boundaries(cells)
         for number in range(top + 1, min(bottom, MAX_ROWS) + 1):
             if column <= min(len(rows.get(top, ())), len(rows.get(number, ()))):
                 rows[number][column - 1] = rows[top][column - 1]
