@@ -36,30 +36,31 @@ class MultiCropViews:
         if local_crops < 0:
             raise UserError(f"local_crops is {local_crops}. Set it to 0 or more.")
         large, small, zoom = draws.Boxes(global_scale), draws.Boxes(local_scale), size / 224
-        self.first = _Crop(size, large, zoom, blur_chance=1.0, solarise_chance=0.0)
-        self.second = _Crop(size, large, zoom, blur_chance=0.1, solarise_chance=0.2)
-        self.local = _Crop(local_size, small, zoom, blur_chance=0.5, solarise_chance=0.0)
-        self.local_crops = local_crops
+        self.crops = {
+            "global": _Crops(size, large, zoom, blur=[1.0, 0.1], solarise=[0.0, 0.2]),
+            "local": _Crops(local_size, small, zoom, [0.5] * local_crops, [0.0] * local_crops),
+        }
 
     def __call__(self, images: Tensor, generator: Generator) -> dict[str, Tensor]:
-        return {
-            "global": torch.cat([self.first(images, generator), self.second(images, generator)]),
-            "local": torch.cat([self.local(images, generator) for _ in range(self.local_crops)]),
-        }
+        return {name: crops(images, generator) for name, crops in self.crops.items()}
 
 
 @dataclass(frozen=True)
-class _Crop:
+class _Crops:
+    """An image's crops of one size. `blur` and `solarise` hold a probability for each of them."""
+
     size: int
     boxes: draws.Boxes
     zoom: float
-    blur_chance: float
-    solarise_chance: float
+    blur: list[float]
+    solarise: list[float]
 
     def __call__(self, images: Tensor, generator: Generator) -> Tensor:
-        count = len(images)
+        batch, count = len(images), len(images) * len(self.blur)
+        if not count:
+            return images.new_empty((0, 3, self.size, self.size), dtype=torch.float32)
         sigmas = draws.uniform(*BLUR_SIGMAS, (count,), generator) * self.zoom
-        return render(
+        crops = render(
             self._view,
             self.size,
             images,
@@ -67,9 +68,10 @@ class _Crop:
             draws.orientations(count, generator, flips=True, turns=True),
             JITTER(count, generator),
             draws.chance(GREY_CHANCE, count, generator),
-            draws.chance(self.blur_chance, count, generator) * sigmas,
-            draws.chance(self.solarise_chance, count, generator),
+            draws.chance(torch.tensor(self.blur).repeat(batch), count, generator) * sigmas,
+            draws.chance(torch.tensor(self.solarise).repeat(batch), count, generator),
         )
+        return torch.cat(crops.unflatten(0, (batch, -1)).unbind(1))
 
     def _view(
         self,
@@ -84,4 +86,5 @@ class _Crop:
         crops = geometry.resized_crop(images, boxes, self.size, orientations)
         crops = colour.grey_(colour.jitter_(crops, factors), grey)
         radius = min(math.ceil(3 * BLUR_SIGMAS[1] * self.zoom), self.size - 1)
-        return colour.solarise_(geometry.blur(crops, sigmas, radius), solarise)
+        crops = geometry.blur(crops, sigmas, radius)
+        return colour.solarise_(crops, solarise) if any(self.solarise) else crops

@@ -16,7 +16,7 @@ def uniform(low: float, high: float, shape: tuple[int, ...], generator: Generato
     return torch.empty(shape).uniform_(low, high, generator=generator)
 
 
-def chance(probability: float, count: int, generator: Generator) -> Tensor:
+def chance(probability: float | Tensor, count: int, generator: Generator) -> Tensor:
     """(count,) booleans, each true with `probability`."""
     return torch.rand(count, generator=generator) < probability
 

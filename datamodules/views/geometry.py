@@ -1,7 +1,8 @@
 """Resizing, cropping, flips, quarter turns and blur of square images, each by its own parameters.
 
-Results are planar (contiguous), the layout in which the colour operations are fastest. Nothing
-here is a matrix product or a convolution, so autocast and TF32 cannot lower the precision.
+`cut` and `resized_crop` take the same number of consecutive rows of parameters for each image, and
+give a picture for each row, planar (contiguous), which is where colour operations are fastest.
+Nothing here is a matrix product or a convolution, so autocast and TF32 cannot lower the precision.
 """
 
 import math
@@ -32,19 +33,20 @@ def to_unit(images: Tensor) -> Tensor:
 
 
 def cut(images: Tensor, corners: Tensor, size: int, orientations: Tensor) -> Tensor:
-    """Windows of `size` at `corners` (top, left), flipped and then turned anticlockwise.
-
-    There may be several consecutive rows for each image: (B, 3, S, S) -> (rows, 3, size, size).
-    """
-    batch, side = len(images), images.shape[-1]
+    """Windows of `size` at `corners` (top, left), flipped and then turned anticlockwise."""
+    batch, channels, side, _ = images.shape
+    per_image, per_channel, per_row, per_column = images.stride()
     flip_y, flip_x, swap = _reflections(orientations)
     steps = torch.arange(size, device=images.device)
-    ys = (corners[:, :1] + torch.where(flip_y, size - 1 - steps, steps)) * side
-    xs = corners[:, 1:] + torch.where(flip_x, size - 1 - steps, steps)
-    pixels = torch.where(swap, xs, ys)[:, :, None] + torch.where(swap, ys, xs)[:, None, :]
-    index = pixels.view(batch, -1, 1, size * size).expand(-1, -1, 3, -1)
-    source = images.flatten(2)[:, None].expand(-1, index.shape[1], -1, -1)
-    return source.gather(3, index).view(-1, 3, size, size)
+    ys = (corners[:, :1] + torch.where(flip_y, size - 1 - steps, steps)) * per_row
+    xs = (corners[:, 1:] + torch.where(flip_x, size - 1 - steps, steps)) * per_column
+    offsets = torch.where(swap, xs, ys)[:, :, None] + torch.where(swap, ys, xs)[:, None, :]
+    index = offsets.view(batch, 1, -1).expand(-1, channels, -1)
+    # Addressing by strides reads any layout where it lies, so that this is one pass in all.
+    span = (side - 1) * (per_row + per_column) + 1
+    source = images.as_strided((batch, channels, span), (per_image, per_channel, 1))
+    windows = source.gather(2, index).view(batch, channels, -1, size, size)
+    return windows.transpose(1, 2).flatten(0, 1).contiguous()
 
 
 def resized_crop(images: Tensor, boxes: Tensor, size: int, orientations: Tensor) -> Tensor:
@@ -53,23 +55,26 @@ def resized_crop(images: Tensor, boxes: Tensor, size: int, orientations: Tensor)
     They are flipped and then turned anticlockwise.
     """
     side = images.shape[-1]
-    rows = _mix_rows(images.float().contiguous(), *_taps(boxes[:, 0], boxes[:, 2], side, size))
-    columns = _mix_rows(rows.mT.contiguous(), *_taps(boxes[:, 1], boxes[:, 3], side, size))
-    return (
-        cut(columns.mT, torch.zeros_like(boxes[:, :2]), size, orientations).div_(255).clamp_(0, 1)
-    )
+    top, left, height, width = boxes.unbind(1)
+    rows = images.permute(0, 2, 3, 1).flatten(2).float()
+    rows = _mix_rows(rows, *_taps(top, height, side, size))
+    columns = rows.mT.reshape(len(boxes), side, -1)
+    columns = _mix_rows(columns, *_taps(left, width, side, size))
+    crops = columns.unflatten(2, (-1, size)).permute(0, 2, 3, 1)
+    return cut(crops, torch.zeros_like(boxes[:, :2]), size, orientations).div_(255).clamp_(max=1)
 
 
 def blur(images: Tensor, sigmas: Tensor, radius: int) -> Tensor:
     """Gaussian blur over 2 * radius + 1 pixels, reflected at the edges. A sigma of 0 is none."""
-    last = images.shape[-1] - 1
+    planes, last = images.flatten(0, 1), images.shape[-1] - 1
+    sigmas = sigmas[:, None].expand(images.shape[:2]).reshape(-1, 1, 1).clamp(min=1e-3)
     offsets = torch.arange(-radius, radius + 1, device=images.device)
-    weights = (-0.5 * (offsets / sigmas[:, None, None].clamp(min=1e-3)) ** 2).softmax(2)
-    taps = torch.arange(last + 1, device=images.device)[None, :, None] + offsets
-    taps = last - (last - taps.abs()).abs()
+    weights = (-0.5 * (offsets / sigmas) ** 2).softmax(2)
+    taps = torch.arange(last + 1, device=images.device)[:, None] + offsets
+    taps, weights = torch.broadcast_tensors(last - (last - taps.abs()).abs(), weights)
     for _ in range(2):
-        images = _mix_rows(images, taps, weights).mT.contiguous()
-    return images.clamp_(0, 1)
+        planes = _mix_rows(planes, taps, weights).mT
+    return planes.view_as(images).clamp_(max=1)
 
 
 def _reflections(orientations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -90,15 +95,18 @@ def _taps(start: Tensor, length: Tensor, side: int, size: int) -> tuple[Tensor, 
     return (taps.long() + start[:, None, None]).clamp_(0, side - 1), weights / weights.sum(2, True)
 
 
-def _mix_rows(images: Tensor, taps: Tensor, weights: Tensor) -> Tensor:
-    """Weighted sums of a few rows each: a banded matrix product that skips the zeros."""
-    batch, channels, height, width = images.shape
-    planes = torch.arange(batch * channels, device=images.device).view(batch, channels, 1, 1)
-    index = planes * height + taps[:, None]
+def _mix_rows(matrices: Tensor, taps: Tensor, weights: Tensor) -> Tensor:
+    """Weighted sums of a few rows each: a banded matrix product that skips the zeros.
+
+    (B, height, width) and two of (N, size, taps) give (N, size, width).
+    """
+    batch, height, width = matrices.shape
+    first_rows = torch.arange(0, batch * height, height, device=matrices.device)
+    index = taps.reshape(batch, -1, taps.shape[2]) + first_rows[:, None, None]
     mixed = functional.embedding_bag(
-        index.flatten(0, 2),
-        images.reshape(-1, width),
-        per_sample_weights=weights[:, None].expand_as(index).flatten(0, 2),
+        index.flatten(0, 1),
+        matrices.contiguous().view(-1, width),
+        per_sample_weights=weights.flatten(0, 1),
         mode="sum",
     )
-    return mixed.view(batch, channels, -1, width)
+    return mixed.view(len(taps), -1, width)
