@@ -24,6 +24,7 @@ REGIONS = {
     "head": ("face", "ear", "neck", "scalp", "head/neck"),
     "palms": ("acral", "hand", "foot", "palms/soles"),
 }
+_ISIC_ID = r"ISIC_[\w.]+"
 _ID_COLUMNS = ("image_id", "isic_id", "image", "image_name", "id")
 _CLASS_COLUMNS = ("class", "label", "target", "melanoma")
 
@@ -96,20 +97,21 @@ def _read_list(path: Path) -> pd.DataFrame:
     except NoHeaderError:
         # Bare ISIC ids need no header to be understood.
         ids = path.read_text(encoding="utf-8-sig", errors="replace").split()
-        if not all(re.fullmatch(r"ISIC_[\w.]+", each) for each in ids):
+        if not all(re.fullmatch(_ISIC_ID, each) for each in ids):
             raise
         table = pd.DataFrame({"id": ids})
     if table.empty:
         raise UserError(f"{path} lists no images.")
     ids = table[next(column for column in _ID_COLUMNS if column in table)]
     metadata.check_ids(ids, path)
+    metadata.refuse(ids, ~ids.str.fullmatch(_ISIC_ID), path, "An id looks like ISIC_0000000.")
     classes = [column for column in _CLASS_COLUMNS if column in table]
     if len(classes) > 1:
         raise UserError(f"{path} has several class columns: {some(classes)}. Keep one.")
     rows = pd.DataFrame({"id": ids, "classed": bool(classes), "label": float("nan")})
     if classes:
         cells, meanings = table[classes[0]], vocabulary()
-        spelled = cells.map(plain)
+        spelled = metadata.numbers(cells).map({0: "0", 1: "1"}).fillna(cells).map(plain)
         fix = "Write 1 for melanoma, 0 for benign, or nothing."
         metadata.refuse(cells, ~spelled.isin(list(meanings)), path, fix)
         rows["label"] = spelled.map(meanings)

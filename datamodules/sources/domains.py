@@ -97,7 +97,8 @@ class _Sets:
 
     def locate(self, rows: pd.DataFrame, own: str | None) -> pd.DataFrame:
         """Add each id's path, its mask from the same set, and that set as `found_in`."""
-        ids, found = rows["id"].tolist(), {}
+        ids = rows["id"].tolist()
+        found: dict[str, tuple[str, str, str]] = {}
         for name in _own_first(own):
             if len(found) == len(ids):
                 break

@@ -119,7 +119,7 @@ def test_a_list_without_classes_takes_the_sets_diagnoses(root, text):
 def test_a_lists_classes_win_and_a_complete_list_needs_no_download(root):
     for number in (1, 3, 9):
         put(root / f"archive/ISIC_{number}.jpg")
-    ids = put(root / "ids.csv", "Image ID;Class\nISIC_1;0\nISIC_3;\nISIC_9;Melanoma\n")
+    ids = put(root / "ids.csv", "Image ID;Class\nISIC_1;0,0E+00\nISIC_3;\nISIC_9;Melanoma\n")
     reading = read(root, ["M"], M=PUBLIC["M"] | {"ids": ids})
     assert labels(reading.rows) == {"ISIC_1": 0, "ISIC_3": -1, "ISIC_9": 1}
     assert list(reading.rows["dataset"]) == ["ham10000", "ham10000", "archive"]
@@ -130,6 +130,7 @@ def test_a_lists_classes_win_and_a_complete_list_needs_no_download(root):
     ("text", "message"),
     [
         ("id,class\nISIC_1,1\nISIC_2,0.5\n", "row 3: class is '0.5'"),
+        ("id\nISIC_1\nTotal\n", "row 3: id is 'Total'"),
         ("id,class\n,1\n", "row 2: id is ''"),
         ("id\nISIC_1\nISIC_1_downsampled\n", "keep one row"),
         ("id,class,label\nISIC_1,1,0\n", "several class columns"),
