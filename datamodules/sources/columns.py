@@ -143,7 +143,7 @@ def _values(
         refuse(cells, (cells != "") & (splits == ""), path, fix)
         return splits
     if key == "age":
-        years = numbers(cells)
+        years = numbers(cells.str.normalize("NFKC"))
         return years.where(years.between(0, 130))
     if key in ("sex", "site"):
         return words(sheet, name).replace(_SEXES if key == "sex" else {})

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -25,12 +26,13 @@ USUAL = {
     # Not "-", which could also mean negative.
     "ignore": {*PLACEHOLDERS, "unlabelled", "unlabeled", "unsure", "pending"},
 }
+_NO_VALUE = re.compile(r"[ \-\N{EN DASH}\N{EM DASH}]*|#[A-Z/0]+[!?]")
 _VALUES = {"positive": 1.0, "negative": 0.0, "ignore": math.nan}
 
 
 def plain(typed: Word) -> str:
     """One spelling for what people mean alike: ` Non-Melanoma ` and `non melanoma`; 1,0 and 1."""
-    text = str(typed).strip().lower()
+    text = unicodedata.normalize("NFKC", str(typed)).strip().lower()
     if re.fullmatch(r"[+-]?[0-9]+([.,][0-9]+)?", text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
     # A lone + or - is a result, not a gap between words.
@@ -38,7 +40,8 @@ def plain(typed: Word) -> str:
 
 
 def is_placeholder(typed: str) -> bool:
-    return plain(typed) in PLACEHOLDERS or not typed.strip(" -\N{EN DASH}\N{EM DASH}")
+    """Whether a cell holds no value: a placeholder, dashes, or an error such as #REF!."""
+    return plain(typed) in PLACEHOLDERS or bool(_NO_VALUE.fullmatch(typed))
 
 
 def vocabulary(

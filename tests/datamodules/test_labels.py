@@ -12,7 +12,7 @@ def labels(cells, **words):
 
 
 def test_usual_words():
-    assert labels(["1", "1.0", "1,0", "Melanoma", " MEL ", "TRUE"]) == [1] * 6
+    assert labels(["1", "1.0", "1,0", "Melanoma", " MEL ", "TRUE", "\uff11"]) == [1] * 7
     assert labels(["0", "0,00", "Nevus", "Non-Melanoma", "not_melanoma", "no"]) == [0] * 6
     assert np.isnan(labels(["", "N/A", "?", "Unknown"])).all()
 

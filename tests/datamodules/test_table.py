@@ -129,7 +129,7 @@ def test_lesions_and_patients(clinic, column):
     reading = clinic(
         "image,label,lesion_id,patient_id\n"
         "a,1,1,A\nb,,1,a\nc,0,1,B\nd,0,n/a,Unknown\ne,1,n/a,Unknown\n"
-        "f,0,2,B\ng,0,2,\nh,0,d,-\n"
+        "f,0,2,B\ng,0,2,-\nh,0,d,#REF!\n"
     )
     lesions = ["A/1", "A/1", "B/1", "image/d", "image/e", "B/2", "B/2", "d"]
     assert list(reading.rows["lesion"]) == [f"clinic/{name}" for name in lesions]
