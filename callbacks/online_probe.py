@@ -1,0 +1,80 @@
+"""Shows whether pretraining is making the features better or worse. It steers nothing."""
+
+from math import ceil, isnan
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from datamodules.batches import OrderedBatches
+from datamodules.samples import Samples
+from datamodules.views.plain import PlainViews
+from lightning_modules.components import probes
+from lightning_modules.components.backbones import Backbone
+from lightning_modules.components.metrics import metrics
+
+
+class OnlineProbe(Callback):
+    """Fits a logistic regression on `train`'s features and scores it on `val`.
+
+    It does so for the starting weights and then `times` times, evenly spread, on the module's
+    `backbone`. Both sets need both classes.
+    """
+
+    def __init__(self, train: Samples, val: Samples, *, times: int, c: float) -> None:
+        self.train, self.val, self.times, self.c = train, val, times, c
+        self.scores: list[float] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Module hooks come later, so this sees the starting weights untouched.
+        if not self.scores:
+            self._probe(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        epochs, done = trainer.max_epochs or 1, trainer.current_epoch + 1
+        frozen = getattr(pl_module, "head_only", False)
+        if not frozen and (epochs - done) % ceil(epochs / self.times) == 0:
+            self._probe(trainer, pl_module)
+
+    @property
+    def verdict(self) -> str | None:
+        if len(self.scores) < 2 or isnan(self.scores[0]):
+            return None
+        first, last = self.scores[0], self.scores[-1]
+        trend = "better than" if last > first else "WORSE than" if last < first else "the same as"
+        return (
+            f"the features came out {trend} they went in: probe ROC AUC {first:.3f} -> "
+            f"{last:.3f} on {len(self.val)} validation images"
+        )
+
+    def _probe(self, trainer: Trainer, module: LightningModule) -> None:
+        backbone = module.get_submodule("backbone")
+        assert isinstance(backbone, Backbone)
+        modes = {part: part.training for part in backbone.modules()}
+        backbone.eval()
+        train, val = (self._features(trainer, backbone, x) for x in (self.train, self.val))
+        for part, mode in modes.items():
+            part.training = mode
+        if not (train.isfinite().all() and val.isfinite().all()):
+            return
+        head = probes.sigmoid(train, torch.tensor(self.train.labels), c=self.c)
+        logits = head(val).detach().numpy()
+        self.scores.append(metrics(logits, torch.tensor(self.val.labels).numpy())["roc_auc"])
+        logged = {"probe/roc_auc": self.scores[-1], "probe/gain": self.scores[-1] - self.scores[0]}
+        trainer.callback_metrics.update({name: torch.tensor(x) for name, x in logged.items()})
+        for logger in trainer.loggers:
+            logger.log_metrics(logged, step=trainer.global_step)
+
+    @torch.no_grad()
+    def _features(self, trainer: Trainer, backbone: Backbone, samples: Samples) -> Tensor:
+        device = trainer.strategy.root_device
+        with trainer.precision_plugin.forward_context():
+            batches = OrderedBatches(samples, PlainViews(size=backbone.size), 32, device)
+            return torch.cat([backbone(batch["inputs"]).float() for batch in batches]).cpu()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scores": self.scores}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.scores = state_dict["scores"]
