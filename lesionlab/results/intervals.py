@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lightning_modules.components.metrics import METRICS, Floats, metrics, weighted_metrics
 
 DRAWS = 1000
-_BLOCK = 200_000  # groups times draws handled at once, which bounds the memory
+_BLOCK = 50_000  # groups times draws handled at once, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,9 @@ def groups_of(tables: Sequence[pd.DataFrame]) -> pd.Index:
 
 
 def shared(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Each table's rows for the images that all have, in one order, grouped as in the first."""
-    ids = sorted(set.intersection(*(set(table["image_id"].tolist()) for table in tables)))
+    """The rows of the images that all have and label alike, in one order and one grouping."""
+    labelled = (set(zip(t["image_id"].tolist(), t["label"].tolist(), strict=True)) for t in tables)
+    ids = sorted(image for image, _ in set.intersection(*labelled))
     kept = [table.iloc[pd.Index(table["image_id"]).get_indexer(ids)] for table in tables]
     return [table.assign(group=kept[0]["group"].array).reset_index(drop=True) for table in kept]
 
@@ -98,7 +99,7 @@ def _coarse(logits: Floats, labels: Floats) -> NDArray[np.intp]:
     return np.asarray(ranks[:-1] - ranks[-1])
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _copies(groups: int, first: int, draws: int) -> Floats:
     """How often each group comes up in each of these draws: (draws, groups)."""
     picked = np.random.default_rng([groups, first]).integers(groups, size=(draws, groups))

@@ -52,4 +52,4 @@ def counts(predictions: pd.DataFrame) -> dict[str, float]:
 def as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """Rounds stay whole numbers, although most stages have none."""
     table = pd.DataFrame(rows)
-    return table.astype({"round": "Int64"}) if rows else table
+    return table.astype({"round": "Int64"}) if "round" in table else table
