@@ -29,17 +29,17 @@ def export_queries(folder: Path, out: Path | None = None) -> Path:
     rows = []
     for query in campaign.queries():
         if not query.answer:
-            (image, path), *others = campaign.images(query.query)
+            image, *others = campaign.images(query.query)
             rows.append(
                 {
                     "query": query.query,
                     "round": query.round,
-                    "image": image,
+                    "image": image.id,
                     "answer": "",
                     "who": "",
                     "replaces": str(query.serial or ""),
-                    "path": str(path),
-                    "other_images": " | ".join(str(other) for _, other in others),
+                    "path": str(image.path),
+                    "other_images": " | ".join(str(other.path) for other in others),
                 }
             )
     if not rows:
@@ -55,7 +55,7 @@ def export_answers(folder: Path, out: Path) -> Path:
     """Write every answer ever given, oldest first. `latest` is 1 for those that stand."""
     campaign = Campaign(folder)
     history = campaign.history()
-    ids = {query: [id for id, _ in campaign.images(query)] for query in set(history["query"])}
+    ids = {query: [one.id for one in campaign.images(query)] for query in set(history["query"])}
     table = history.assign(
         image=[ids[query][0] for query in history["query"]],
         other_images=[" | ".join(ids[query][1:]) for query in history["query"]],

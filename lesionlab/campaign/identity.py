@@ -7,6 +7,13 @@
 import pandas as pd
 
 
+def comparable(rows: pd.DataFrame) -> pd.DataFrame:
+    """Missing files share the digest "", but they are not one picture: each goes by its id."""
+    table = rows.reset_index(drop=True)
+    table["digest"] = table["digest"].mask(table["digest"] == "", "missing:" + table["id"])
+    return table
+
+
 def pictures(stored: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """The stored picture that each row shows, or NaN for a new one.
 

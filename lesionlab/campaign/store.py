@@ -37,6 +37,13 @@ class Query:
 
 
 @dataclass(frozen=True)
+class ImageFile:
+    id: str
+    digest: str
+    path: Path
+
+
+@dataclass(frozen=True)
 class Answer:
     query: str
     answer: str  # "" withdraws the one before
@@ -61,7 +68,7 @@ class Campaign:
 
     def enrol(self, rows: pd.DataFrame) -> pd.Series:
         """Take in today's table and return each row's split, which never changes once stored."""
-        table = rows.reset_index(drop=True)
+        table = identity.comparable(rows)
         with self._transaction(write=True) as db:
             stored, picture, query = _recognise(db, table)
             if len(stored) and picture.isna().all():
@@ -92,7 +99,7 @@ class Campaign:
 
         `queries` holds enrolled rows. Those of a lesion that was asked before are dropped.
         """
-        images = list(zip(queries["id"], queries["digest"], strict=True))
+        images = identity.comparable(queries)[["id", "digest"]].to_numpy().tolist()
         # Not from a seed: the order must say nothing of the model's ranking or of the split.
         random.SystemRandom().shuffle(images)
         with self._transaction(write=True) as db:
@@ -127,7 +134,7 @@ class Campaign:
     def answers(self, rows: pd.DataFrame) -> pd.DataFrame:
         """For each row, the `round` in which its lesion was asked and the `label`, or NaN."""
         with self._transaction() as db:
-            _, _, query = _recognise(db, rows.reset_index(drop=True))
+            _, _, query = _recognise(db, identity.comparable(rows))
             standing = _queries(db)
         columns = {
             "round": query.map({one.query: one.round for one in standing}),
@@ -152,8 +159,8 @@ class Campaign:
         with self._transaction() as db:
             return _queries(db)
 
-    def images(self, query: str) -> list[tuple[str, Path]]:
-        """The id and file of each image of a query's lesion, the one asked about first."""
+    def images(self, query: str) -> list[ImageFile]:
+        """The distinct images of a query's lesion, the one asked about first."""
         with self._transaction() as db:
             rows = db.execute(
                 "SELECT i.id, i.digest, i.path, i.seen FROM queries AS q JOIN images AS i "
@@ -161,10 +168,10 @@ class Campaign:
                 "ORDER BY i.seen DESC, i.digest != q.digest, i.id != q.id, i.id",
                 (query,),
             ).fetchall()
-        distinct: dict[str, tuple[str, Path]] = {}
-        for row in rows:
-            if row["seen"] == rows[0]["seen"]:
-                distinct.setdefault(row["digest"], (row["id"], Path(row["path"])))
+        distinct: dict[str, ImageFile] = {}
+        for id, digest, path, seen in rows:
+            if seen == rows[0]["seen"]:
+                distinct.setdefault(digest, ImageFile(id, digest, Path(path)))
         return list(distinct.values())
 
     def record(self, answers: Sequence[Answer], via: str) -> int:

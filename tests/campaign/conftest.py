@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from datamodules.identity import file_digest
 from datamodules.manifest import manifest
 from lesionlab.campaign.store import Answer, Campaign
 
@@ -44,6 +45,18 @@ def campaign(tmp_path, rows):
     campaign.enrol(rows)
     campaign.ask(1, rows.loc[["a1", "c"]])
     return campaign
+
+
+@pytest.fixture
+def enrol_files(campaign, rows):
+    """Swap the rows' made-up digests for those of their files, as the page needs."""
+
+    def enrol():
+        rows["digest"] = rows["path"].map(file_digest)
+        campaign.enrol(rows)
+
+    enrol()
+    return enrol
 
 
 @pytest.fixture

@@ -84,15 +84,26 @@ def test_splits_never_change_and_new_images_join_their_group(campaign, table):
         "e E LE joined pool",
         "new N LN P9 test",
     )
-    expected = dict(renamed="pool", sibling="pool", c="test", d="pool", e="test", new="test")
+    expected = dict.fromkeys(["renamed", "sibling", "d"], "pool") | dict.fromkeys(
+        ["c", "e", "new"], "test"
+    )
     assert campaign.enrol(rows).to_dict() == expected
     assert campaign.enrol(rows.assign(split="pool")).to_dict() == expected
+
+
+def test_missing_files_are_not_taken_for_one_picture(campaign, rows, say):
+    say("c", "melanoma")
+    without = rows.assign(digest=rows["digest"].mask(rows["id"].isin(["b", "c", "d"]), ""))
+    for table in (without, without, rows):
+        assert labels(campaign, table) == {"c": 1}
+        assert campaign.enrol(table.assign(split="test")).equals(rows["split"])
 
 
 def test_moved_files_are_found(campaign, rows, tmp_path):
     campaign.enrol(rows.assign(path=[str(tmp_path / "moved" / name) for name in rows["id"]]))
     (query,) = (query for query in campaign.queries() if query.id == "a1")
-    assert campaign.images(query.query) == [(n, tmp_path / "moved" / n) for n in ("a1", "a2")]
+    paths = [image.path for image in campaign.images(query.query)]
+    assert paths == [tmp_path / "moved" / name for name in ("a1", "a2")]
 
 
 def test_another_clinics_table_is_refused(campaign, table):
