@@ -160,7 +160,7 @@ def _mean(runs: Sequence[Estimate], tables: Sequence[pd.DataFrame]) -> Row:
 
 
 def _ensembles(distinct: Sequence[Series], runs: dict[Run, _Scored]) -> list[Row]:
-    """Over each method's seeds, and over the methods of one kind. Rounds would pool their labels."""
+    """Over a method's seeds, and over methods of one kind. Rounds would pool their labels."""
     single = [series for series in distinct if series.evaluation.round is None]
     kinds = defaultdict(list)
     for series in single:

@@ -11,7 +11,8 @@ def baseline_of(series: Series, cell: Sequence[Series], chosen: str | None) -> S
         candidates = [other for other in cell if _is_default(other, series)]
     else:
         candidates = [other for other in cell if _is_chosen(other, series, chosen)]
-    nearest = min(candidates, key=lambda other: _distance(other, series), default=None)
+    # On a tie, the later stage.
+    nearest = min(candidates[::-1], key=lambda other: _distance(other, series), default=None)
     return None if nearest is None or nearest.files == series.files else nearest
 
 

@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -65,7 +65,10 @@ def build_report(runs_dir: Path, out: Path, baseline: str | None = None) -> Path
         names = section_names(list(dict.fromkeys(cell.study for cell in found)))
         choosing = _sections(tuning, {s: f"{name}-validation" for s, name in names.items()}, draft)
         sections = _sections(tested, names, draft)
-        plots = list(islice(_plots(tested), MOST_FIGURES))
+        plots = list(_plots(tested))
+        for plot in plots[MOST_FIGURES:]:
+            sections[plot.study].undrawn += 1
+        plots = plots[:MOST_FIGURES]
         for plot, drawn in zip(plots, parallel(map(delayed(render), plots)), strict=True):
             sections[plot.study].add_figure(plot, drawn, draft)
         write_page(draft / "index.html", list(sections.values()), jobs, problems)

@@ -3,7 +3,7 @@
 import io
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
@@ -19,7 +19,7 @@ GREY = "#666666"
 _WIDTH = 7.2  # inches: the text width of a two-column paper
 _LINE = 0.16
 # Okabe and Ito's colours for colour-blind readers, less their yellow, and three of Paul Tol's.
-_COLOURS = "0072B2 E69F00 009E73 D55E00 CC79A7 56B4E9 222222 882255 999933 332288".split()  # noqa: SIM905
+_COLOURS = "0072B2 E69F00 009E73 D55E00 56B4E9 CC79A7 222222 882255 999933 332288".split()  # noqa: SIM905
 _MARKERS = "osD^vPX<>"
 _LOOK: dict[Any, Any] = {
     "font.size": 8,
@@ -52,7 +52,7 @@ class Plot:
     panels: int
     columns: int
     height: float  # of a row of panels, in inches
-    sharing: dict[str, Any] = field(default_factory=dict)
+    share_y: bool = False
 
 
 def styles(methods: Iterable[str]) -> Styles:
@@ -83,7 +83,7 @@ def render(plot: Plot) -> dict[str, bytes]:
 def _drawn(plot: Plot) -> Figure:
     figure = Figure(layout="constrained")
     rows = -(-plot.panels // plot.columns)
-    panels = list(figure.subplots(rows, plot.columns, squeeze=False, **plot.sharing).flat)
+    panels = list(figure.subplots(rows, plot.columns, squeeze=False, sharey=plot.share_y).flat)
     for unused in panels[plot.panels :]:
         unused.remove()
     legend = plot.draw(panels[: plot.panels], plot.rows)
@@ -109,7 +109,7 @@ def _drawn(plot: Plot) -> Figure:
     figure.text(0.01, 0.05 / height, "\n".join(notes), size=6.5, color=GREY, va="bottom")
     if legend:
         handles = [Line2D([], [], **style) for style in legend.values()]
-        place = {
+        place: dict[str, Any] = {
             "loc": "lower center",
             "bbox_to_anchor": (0.5, footer / height),
             "borderaxespad": 0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lesionlab.results.intervals import estimate
+from lesionlab.results.intervals import Estimate, estimate, groups_of, mean_of
 from lightning_modules.components.metrics import Floats
 
 GRID = np.linspace(0, 1, 201)
@@ -34,16 +34,17 @@ def curves(runs: Sequence[pd.DataFrame]) -> Curves | None:
 
 def confusion(runs: Sequence[pd.DataFrame]) -> dict[str, float]:
     """Mean counts at probability 0.5, with sensitivity and specificity."""
-    pooled = pd.concat(runs, ignore_index=True)
-    row = {}
+    among = groups_of(runs)
+    row: dict[str, float] = {}
     for label, rate, right, wrong in (
         (1, "sensitivity", "true_positives", "false_negatives"),
         (0, "specificity", "true_negatives", "false_positives"),
     ):
-        part = pooled[pooled["label"] == label]
-        is_right = (part["logit"] > 0) == label
+        parts = [run[run["label"] == label] for run in runs]
+        is_right = (pd.concat(parts)["logit"] > 0) == label
         row |= {right: is_right.sum() / len(runs), wrong: (~is_right).sum() / len(runs)}
-        row |= zip((rate, f"{rate}_low", f"{rate}_high"), _share(part, is_right), strict=True)
+        within_class = _accuracy(mean_of([estimate(part, among) for part in parts]))
+        row |= zip((rate, f"{rate}_low", f"{rate}_high"), within_class, strict=True)
     return row
 
 
@@ -81,11 +82,10 @@ def _calibration(pooled: pd.DataFrame) -> Floats:
     rows = []
     for _, part in pooled.groupby(bins):
         predicted = np.exp(-np.logaddexp(0, -part["logit"])).mean()
-        rows.append([predicted, *_share(part, part["label"] == 1)])
+        # The share of melanomas is the accuracy of calling every image one.
+        rows.append([predicted, *_accuracy(estimate(part.assign(logit=1)))])
     return np.array(rows)
 
 
-def _share(part: pd.DataFrame, hits: pd.Series) -> tuple[float, float, float]:
-    """A share and its interval: the accuracy of a model that calls every image a hit."""
-    scores = estimate(pd.DataFrame({"group": part["group"], "label": hits, "logit": 1})).columns()
-    return scores["accuracy"], scores["accuracy_low"], scores["accuracy_high"]
+def _accuracy(scores: Estimate) -> list[float]:
+    return [value for name, value in scores.columns().items() if name.startswith("accuracy")]

@@ -17,6 +17,8 @@ from lesionlab.report.wording import METRIC_NAMES
 Legend = dict[str, dict[str, Any]]
 AREAS = ("roc_auc", "pr_auc")
 _CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
+_NO_LINE: dict[str, Any] = {"linestyle": "none"}
+_NO_MARKER: dict[str, Any] = {"marker": ""}
 _PAPER: dict[str, Any] = {"marker": "*", "markersize": 7, "markerfacecolor": "none", "ls": "none"}
 
 
@@ -48,9 +50,12 @@ def rounds(panels: list[Axes], rows: pd.DataFrame, styles: Styles) -> Legend:
             panel.fill_between(x, *_interval(own, "pr_auc"), color=colour, alpha=0.13, linewidth=0)
         if part["pr_auc"].isna().all():
             panel.text(0.5, 0.5, "undefined", ha="center", color=GREY, transform=panel.transAxes)
-        panel.axhline(part["prevalence"].mean(), **_CHANCE)
-        title = f"{_wrapped(wording.part(part.iloc[0]), 28)}\n{wording.melanomas(part)}"
-        panel.set(title=title, xlabel="Target labels", ylim=(0, 1.02))
+            panel.set_axis_off()
+        else:
+            panel.axhline(part["prevalence"].mean(), **_CHANCE)
+        lines = wording.part(part.iloc[0]), wording.melanomas(part)
+        title = "\n".join(_wrapped(line, 24) for line in lines)
+        panel.set(title=title, xlabel="Target labels")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         if (place := panel.get_subplotspec()) and place.is_first_col():
             panel.set_ylabel("PR AUC")
@@ -65,7 +70,7 @@ def dots(panels: list[Axes], rows: pd.DataFrame, styles: Styles, paired: bool = 
         room = 0.65 if categories.size().max() > 1 else 0
         for shift, (name, own) in zip(_shifts(rows, room), _methods(rows), strict=True):
             y = own["y"] + shift
-            panel.plot(own[metric], y, **styles[name] | {"linestyle": "none"})
+            panel.plot(own[metric], y, **styles[name] | _NO_LINE)
             panel.hlines(y, *_interval(own, metric), color=styles[name]["color"], linewidth=0.8)
         if paired or metric == "roc_auc":
             panel.axvline(0 if paired else 0.5, **_CHANCE)
@@ -84,7 +89,8 @@ def dots(panels: list[Axes], rows: pd.DataFrame, styles: Styles, paired: bool = 
     panels[0].set_yticks(range(len(labels)), labels, fontsize=7)
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
     if not paired:
-        return _legend(rows, styles) | {"chance": _CHANCE}
+        named_on_axis = rows["category"].eq(rows.apply(wording.method, axis=1)).all()
+        return ({} if named_on_axis else _legend(rows, styles)) | {"chance": _CHANCE}
     against = rows.drop_duplicates(["method", "baseline"])
     return {
         f"{row.method} minus {row.baseline}": styles[row.method] for row in against.itertuples()
@@ -98,8 +104,8 @@ def curves(
     legend = {}
     for _, row in rows.iterrows():
         own, style = lines[row["method"]], styles[row["method"]]
-        roc.plot(np.r_[0, GRID], np.r_[0, own.sensitivity], **style | {"marker": ""})
-        pr.plot(GRID, own.precision, drawstyle="steps-pre", **style | {"marker": ""})
+        roc.plot(np.r_[0, GRID], np.r_[0, own.sensitivity], **style | _NO_MARKER)
+        pr.plot(GRID, own.precision, drawstyle="steps-pre", **style | _NO_MARKER)
         predicted, observed, low, high = own.calibration.T
         calibration.plot(predicted, observed, **style)
         calibration.vlines(predicted, low, high, color=style["color"], linewidth=0.7)

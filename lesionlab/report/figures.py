@@ -14,7 +14,6 @@ from lesionlab.report.tables import across_domains
 
 _MOST_DOMAINS = 12
 _CELL = ["domain", "split", "label_fraction"]
-_SHARE_Y = {"sharey": True}
 
 
 def study_plots(
@@ -47,7 +46,7 @@ def study_plots(
                 topic="Curves and errors",
                 name=f"curves-{_where(rows)}",
                 title=f"ROC, precision-recall and calibration: {where}",
-                about="Means over runs. Dotted lines are chance, and perfect calibration.",
+                about="Means over runs; calibration pools them. Dotted: chance, or calibrated.",
                 study=study,
                 rows=rows[rows["method"].isin(list(lines))],
                 draw=partial(drawing.curves, styles=looks, lines=lines),
@@ -95,7 +94,6 @@ def _rounds(study: Study, rounds: pd.DataFrame, looks: Styles) -> Iterator[Plot]
                 panels=panels,
                 columns=min(panels, 4),
                 height=1.9 if panels > 2 else 2.8,
-                sharing=_SHARE_Y,
             )
 
 
@@ -103,7 +101,7 @@ def _closer_look(
     study: Study, found: Mapping[str, pd.DataFrame], cell: tuple[object, ...], looks: Styles
 ) -> Iterator[Plot]:
     confusion, subgroups = (
-        rows[(rows[_CELL] == cell).all(axis=1)]
+        rows[(rows[_CELL] == list(cell)).all(axis=1)]
         for rows in (found["confusion"], found.get("subgroups", found["confusion"][:0]))
     )
     yield Plot(
@@ -140,7 +138,7 @@ def _dots(study: Study, topic: str, title: str, rows: pd.DataFrame, looks: Style
         panels=2,
         columns=2,
         height=0.6 + rows["category"].nunique() * max(0.34, 0.07 * methods + 0.06),
-        sharing=_SHARE_Y,
+        share_y=True,
     )
 
 

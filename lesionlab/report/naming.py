@@ -3,35 +3,46 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import mode
 
 from lesionlab.report.series import Cell, Series
 
-# Shown whenever they vary within an experiment. Other keys are shown only if a name needs them.
+# Other keys are shown only if two recipes would get one name without them.
 _HEADLINE = ("backbone", "pretext", "augment")
 # These never explain why two recipes differ.
 _INCIDENTAL = re.compile(r"(logger|runs_dir|hydra)\b.*|.*(seed|workers|devices|label_fraction)")
-_LONGEST_VALUE = 28
+_LONGEST_VALUE = 36
 
 Facts = dict[str, str]
 
 
 def name_methods(series: Sequence[Series]) -> None:
     """Set `method`. It is the same across label fractions, domains and rounds where it can be."""
-    families = defaultdict(list)
+    studies = defaultdict(list)
     for one in series:
-        families[one.cell.study, _plain_name(one)].append(one)
-    for (_, name), family in families.items():
-        _name_family(name, family)
+        studies[one.cell.study].append(one)
+    for study in studies.values():
+        usual_backbone = mode(one.result.backbone for one in study)
+        families = defaultdict(list)
+        for one in study:
+            families[_plain_name(one)].append(one)
+        # Methods that stand side by side must not differ in these without saying so.
+        augment_varies = len({one.result.augment for one in study}) > 1
+        for name, family in families.items():
+            shown = {
+                "backbone": any(one.result.backbone != usual_backbone for one in family),
+                "pretext": len({one.result.pretext for one in family}) > 1,
+                "augment": augment_varies,
+            }
+            _name_family(name, family, [key for key in _HEADLINE if shown[key]])
 
 
-def _name_family(name: str, family: list[Series]) -> None:
+def _name_family(name: str, family: list[Series], keys: list[str]) -> None:
     # All the rounds of a recipe get one name, so one of them stands for the rest.
     facts: dict[Cell, dict[str, Facts]] = defaultdict(dict)
     for one in family:
         if one.evaluation.recipe not in facts[one.cell]:
             facts[one.cell][one.evaluation.recipe] = _facts(one)
-    everyone = [known for rivals in facts.values() for known in rivals.values()]
-    keys = [key for key in _HEADLINE if len({known[key] for known in everyone if key in known}) > 1]
     typed = sorted({key for one in family for job in one.jobs for key in job.typed})
     for rivals in facts.values():
         _add_telling_keys(keys, list(rivals.values()), typed)
@@ -77,14 +88,11 @@ def _plain_name(series: Series) -> str:
 
 def _facts(series: Series) -> Facts:
     """The settings on which all of the series' jobs agree, less those of later stages."""
-    agreed = set.intersection(
-        *(
-            {
-                *(job.config | {key: str(getattr(job.result, key)) for key in _HEADLINE}).items(),
-            }
-            for job in series.jobs
-        )
+    settings = (
+        job.config | {key: str(getattr(job.result, key)) for key in _HEADLINE}
+        for job in series.jobs
     )
+    agreed = set.intersection(*(set(own.items()) for own in settings))
     stages = [evaluation.stage for evaluation in series.result.evaluations]
     later = set(stages[stages.index(series.evaluation.stage) :]) - {series.evaluation.stage}
     facts = {

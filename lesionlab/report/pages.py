@@ -47,6 +47,7 @@ class Section:
     name: str
     tables: list[tuple[str, Table]] = field(default_factory=list)
     figures: list[tuple[str, Plot, str]] = field(default_factory=list)
+    undrawn: int = 0  # figures past the report's limit
 
     def add_table(self, table: Table, out: Path) -> None:
         stem = f"tables/{self.name}-{table.name}"

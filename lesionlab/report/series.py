@@ -109,8 +109,9 @@ def read_jobs(runs_dir: Path) -> tuple[list[Job], list[str]]:
             problems.append(f"results/{folder.name} cannot be read and is left out: {error}")
     if not jobs:
         raise UserError(
-            f"{runs_dir} has no finished job that can be read. Give the folder that was runs_dir= "
-            f"in training, which holds results/, or run an experiment first. {' '.join(problems[:3])}"
+            " ".join(problems[:3])
+            or f"{runs_dir} has no finished job. Give the folder that was runs_dir= in training, "
+            "which holds results/, or run an experiment first."
         )
     return jobs, problems
 

@@ -16,7 +16,8 @@ def score(row: pd.Series, metric: str, sign: str = "", spread: bool = True) -> s
         return "undefined"
     deviation = row.get(f"{metric}_sd") if spread else None
     text = f"{value:{sign}.3f}" + ("" if pd.isna(deviation) else f" ± {deviation:.3f}")
-    return text + (" [no interval]" if pd.isna(low) else f" [{low:{sign}.3f}, {high:{sign}.3f}]")
+    # Draws that all agree come from too few images, and would read as certainty.
+    return text + (f" [{low:{sign}.3f}, {high:{sign}.3f}]" if low < high else " [no interval]")
 
 
 def percent(fraction: float) -> str:
@@ -45,4 +46,4 @@ def melanomas(rows: pd.DataFrame) -> str:
 def small_print(study: Study, rows: pd.DataFrame) -> str:
     """What must stay with these rows wherever they are copied to."""
     stopping = [EARLY_STOPPING] if (rows["label_fraction"] < 1).any() else []
-    return " ".join([f"{study.title}.", _INTERVALS, *stopping])
+    return " ".join([f"Data: {study.title}.", _INTERVALS, *stopping])

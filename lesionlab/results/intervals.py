@@ -30,7 +30,7 @@ class Estimate:
 
     def columns(self) -> dict[str, float]:
         """`roc_auc`, `roc_auc_low`, `roc_auc_high`, and the same for the other metrics."""
-        row = {}
+        row: dict[str, float] = {}
         for name, value, draws in zip(METRICS, self.values, self.draws.T, strict=True):
             defined = draws[~np.isnan(draws)]
             low, high = np.quantile(defined, (0.025, 0.975)) if defined.size else (np.nan, np.nan)
@@ -95,7 +95,7 @@ def _coarse(logits: Floats, labels: Floats) -> NDArray[np.intp]:
     """Whole-number logits that keep each image's order relative to every positive, and to 0."""
     cuts = np.unique(np.r_[logits[labels == 1], 0])
     scores = np.r_[logits, 0]
-    ranks = np.searchsorted(cuts, scores, "left") + np.searchsorted(cuts, scores, "right")
+    ranks = np.add(cuts.searchsorted(scores, "left"), cuts.searchsorted(scores, "right"))
     return np.asarray(ranks[:-1] - ranks[-1])
 
 
