@@ -5,13 +5,11 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from torch import Tensor
 
-from datamodules.batches import OrderedBatches
 from datamodules.samples import Samples
-from datamodules.views.plain import PlainViews
 from lightning_modules.components import probes
 from lightning_modules.components.backbones import Backbone
+from lightning_modules.components.features import extract
 from lightning_modules.components.metrics import metrics
 
 
@@ -51,13 +49,9 @@ class OnlineProbe(Callback):
     def _probe(self, trainer: Trainer, module: LightningModule) -> None:
         backbone = module.get_submodule("backbone")
         assert isinstance(backbone, Backbone)
-        modes = {part: part.training for part in backbone.modules()}
-        backbone.eval()
-        train, val = (self._features(trainer, backbone, x) for x in (self.train, self.val))
-        for part, mode in modes.items():
-            part.training = mode
-        if not (train.isfinite().all() and val.isfinite().all()):
-            return
+        half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+        precision = half.get(trainer.precision, torch.float32)
+        train, val = (torch.cat([*extract(backbone, x, precision)]) for x in (self.train, self.val))
         head = probes.sigmoid(train, torch.tensor(self.train.labels), c=self.c)
         logits = head(val).detach().numpy()
         self.scores.append(metrics(logits, torch.tensor(self.val.labels).numpy())["roc_auc"])
@@ -65,13 +59,6 @@ class OnlineProbe(Callback):
         trainer.callback_metrics.update({name: torch.tensor(x) for name, x in logged.items()})
         for logger in trainer.loggers:
             logger.log_metrics(logged, step=trainer.global_step)
-
-    @torch.no_grad()
-    def _features(self, trainer: Trainer, backbone: Backbone, samples: Samples) -> Tensor:
-        device = trainer.strategy.root_device
-        with trainer.precision_plugin.forward_context():
-            batches = OrderedBatches(samples, PlainViews(size=backbone.size), 32, device)
-            return torch.cat([backbone(batch["inputs"]).float() for batch in batches]).cpu()
 
     def state_dict(self) -> dict[str, Any]:
         return {"scores": self.scores}

@@ -74,7 +74,9 @@ class OrderedBatches:
         each = ceil(len(self.samples) / self.ranks)
         mine = np.resize(np.arange(len(self.samples)), (self.ranks, each))[self.rank]
         for start in range(0, each, self.size):
-            yield _gather([(self.samples, mine[start : start + self.size])], self.views, self.device)
+            yield _gather(
+                [(self.samples, mine[start : start + self.size])], self.views, self.device
+            )
 
 
 def _gather(picks: list[tuple[Samples, Array]], views: Views | None, device: torch.device) -> Batch:

@@ -50,7 +50,9 @@ class LesionDataModule(LightningDataModule):
         run = self._run
         size = max(2, self.batch_size // run.world_size)
         device = run.strategy.root_device
-        return OrderedBatches(samples, self.plain_views, size, device, run.global_rank, run.world_size)
+        return OrderedBatches(
+            samples, self.plain_views, size, device, run.global_rank, run.world_size
+        )
 
     @property
     def _run(self) -> Trainer:
@@ -89,7 +91,7 @@ class AdaptationDataModule(LesionDataModule):
 
     def streams(self) -> list[tuple[Samples, int]]:
         size = self.batch_size
-        share = (max(1, round(self.target_share * size)) if self.source else size)
+        share = max(1, round(self.target_share * size)) if self.source else size
         if not self.labelled:
             share = 0
         counts = [(self.source, size - share), (self.labelled, share), (self.pool, size)]

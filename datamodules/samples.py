@@ -40,7 +40,9 @@ class Samples:
             return None
         if self.inputs.nbytes > RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             return None
-        whole = torch.empty(self.inputs.shape, dtype=torch.as_tensor(self.inputs[:1]).dtype, device=device)
+        whole = torch.empty(
+            self.inputs.shape, dtype=torch.as_tensor(self.inputs[:1]).dtype, device=device
+        )
         for start in range(0, len(self), 256):
             whole[start : start + 256] = torch.from_numpy(self.inputs[start : start + 256])
         return whole

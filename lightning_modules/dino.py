@@ -63,7 +63,10 @@ class DINO(LightningModule):
         self.backbone = deepcopy(backbone).requires_grad_(False)
         self.teacher_head = deepcopy(self.student_head).requires_grad_(False)
         self.register_buffer("centre", torch.zeros(prototypes))
-        self.student_temperature, self.teacher_temperature = student_temperature, teacher_temperature
+        self.student_temperature, self.teacher_temperature = (
+            student_temperature,
+            teacher_temperature,
+        )
         self.centre_momentum, self.teacher_momentum = centre_momentum, teacher_momentum
         self.head_epochs, self.warmup_epochs = head_epochs, warmup_epochs
         self.optimizer, self.head_lr, self.lr, self.min_lr = optimizer, head_lr, lr, min_lr
@@ -80,7 +83,9 @@ class DINO(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         images = len(batch["index"])
         with torch.set_grad_enabled(not self.head_only):
-            features = [self.student(batch[crops]) for crops in ("global", "local")]
+            features = [
+                self.student(batch[crops]) for crops in ("global", "local") if len(batch[crops])
+            ]
         student = self.student_head(torch.cat(features))
         with torch.no_grad():
             # While both are frozen, the teacher's backbone is the student's.
@@ -102,7 +107,10 @@ class DINO(LightningModule):
             else (self.head_epochs, epochs, self.lr)
         )
         lr *= len(batch["index"]) * self.trainer.world_size / LR_BATCH
-        step, steps = (self.current_epoch - first) * per_epoch + batch_idx, (last - first) * per_epoch
+        step, steps = (
+            (self.current_epoch - first) * per_epoch + batch_idx,
+            (last - first) * per_epoch,
+        )
         factor = warm_cosine(step, steps, self.warmup_epochs * per_epoch, min(self.min_lr / lr, 1))
         done = progress(self.trainer)
         self._ema = cosine(self.teacher_momentum[0], self.teacher_momentum[1], done)

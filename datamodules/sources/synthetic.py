@@ -49,7 +49,9 @@ def read(
                     _generate(draft, name, lesions, pixels, **domains[name])
         table = pd.read_csv(folder / "lesions.csv")
         stem = f"{folder}/" + table["id"]
-        tables.append(table.assign(path=stem + ".png", mask=stem + "_segmentation.png", domain=name))
+        tables.append(
+            table.assign(path=stem + ".png", mask=stem + "_segmentation.png", domain=name)
+        )
     return Reading(manifest(pd.concat(tables).assign(dataset="synthetic")))
 
 
@@ -94,7 +96,7 @@ def _photograph(
     lesion: np.random.Generator, camera: np.random.Generator, label: int, pixels: int
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """One 4:3 picture and its mask. `lesion` draws what all pictures of a lesion share."""
-    ragged, mottled, blue = (0.3 + 0.35 * label + lesion.normal(0, 0.17, 3)).clip(0, 1)
+    ragged, mottled, blue = (0.35 + 0.25 * label + lesion.normal(0, 0.2, 3)).clip(0, 1)
     y, x = np.mgrid[-1 : 1 : pixels * 1j, -4 / 3 : 4 / 3 : pixels * 4 // 3 * 1j]
     place = (x + 1j * y - complex(*camera.uniform(-0.25, 0.25, 2))) / camera.uniform(0.85, 1.15)
     place *= np.exp(2j * np.pi * camera.random())

@@ -59,6 +59,7 @@ class Result:
     coverage: dict[str, list[int]]  # for each domain: images found, images listed
     notes: list[str]
     evaluations: list[Evaluation]
+    model: str = ""  # the last stage's folder, relative to RUNS_DIR
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)

@@ -1,0 +1,6 @@
+# @package _global_
+# Paper 1: train from random weights.
+defaults:
+  - tf
+
+start: random

@@ -1,0 +1,22 @@
+defaults:
+  - augmented_views@views
+  - _self_
+
+kind: classifier
+_target_: lightning_modules.finetune.Finetune
+seed: ${seed}
+label_fraction: ${label_fraction}
+augment: ${augment}
+trainable: all  # none, or a number of last blocks
+epochs: ${budget.finetune.epochs}
+epoch_steps: null
+max_steps: ${budget.finetune.max_steps}
+batch_size: 32
+small_batch_size: 4  # for fewer images than one batch
+monitor: roc_auc  # pr_auc, accuracy, loss
+patience: 10  # null trains every epoch and keeps the last
+optimizer: ${budget.finetune.optimizer}
+lr: ${budget.finetune.lr}
+momentum: 0.9
+weight_decay: 0.0
+schedule: ${budget.finetune.schedule}

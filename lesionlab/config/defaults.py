@@ -1,0 +1,36 @@
+"""The defaults that depend on the machine or on another choice."""
+
+import ctypes
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+
+@cache
+def cuda_devices() -> int:
+    """How many CUDA GPUs torch will see. Asking torch itself would take seconds."""
+    torch = find_spec("torch")
+    if not (torch and torch.origin and any(Path(torch.origin).parent.glob("lib/libtorch_cuda.*"))):
+        return 0
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value
+
+
+def default_budget(trainer: str) -> str:
+    return "paper" if trainer == "gpu" or (trainer != "cpu" and cuda_devices()) else "quick"
+
+
+def register_resolvers() -> None:
+    OmegaConf.register_new_resolver("default_budget", default_budget, replace=True)
+    OmegaConf.register_new_resolver("default_backbone", default_backbone, replace=True)
+
+
+def default_backbone(budget: str, usual: str) -> str:
+    return "tiny" if budget == "smoke" else usual

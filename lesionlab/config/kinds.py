@@ -1,0 +1,69 @@
+"""The kinds of stage that an experiment can mount, and the settings that each kind reads.
+
+A stage's other settings go to its `_target_`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lesionlab.config import rules
+from lesionlab.config.rules import ANY, FLAG, FRACTION, NULL, SHARE, Rule, one_of, whole
+from lightning_modules.components.adaptable import require_adaptable
+
+_TRAINING = {"seed": whole(0), "epochs": whole(1), "batch_size": whole(2), "views": ANY}
+_PASSES = {"epoch_steps": whole(1) | NULL, "max_steps": whole(1) | NULL}
+_SUPERVISED = {
+    "label_fraction": FRACTION,
+    "augment": FLAG,
+    "trainable": one_of("all", "none") | whole(1),
+}
+_ADAPTATION = _TRAINING | _SUPERVISED | {"epoch_steps": whole(1)}
+KINDS: dict[str, dict[str, Rule]] = {
+    "pretext": _TRAINING | _PASSES,
+    "classifier": _TRAINING
+    | _PASSES
+    | _SUPERVISED
+    | {
+        "small_batch_size": whole(2),
+        "monitor": one_of("roc_auc", "pr_auc", "accuracy", "loss"),
+        "patience": whole(1) | NULL,
+    },
+    "probe": {"seed": whole(0), "label_fraction": FRACTION},
+    "adaptation": _ADAPTATION,
+    "rounds": _ADAPTATION
+    | {
+        "rounds": whole(0),
+        "labels_per_round": whole(1),
+        "sampler": ANY,
+        "test_share": SHARE,
+        "target_share": FRACTION,
+        "warm_start": FLAG,
+    },
+}
+# What the application hands to a `_target_` that has an argument of this name.
+OFFERED = {"backbone", "head", "discriminator", "n_images", "features", "labels"}
+
+
+def own_settings(kind: str) -> set[str]:
+    return {"kind", "watchers", *KINDS[kind]}
+
+
+def check_stage(name: str, stage: Mapping[str, Any]) -> None:
+    prefix = f"{name}."
+    rules.check(stage, {"kind": one_of(*KINDS)}, prefix)
+    rules.check_target(stage, prefix, own_settings(stage["kind"]), OFFERED)
+    rules.check(stage, KINDS[stage["kind"]], prefix)
+    if stage.get("views"):
+        rules.check_target(stage["views"], f"{prefix}views.", set(), set())
+    if stage.get("sampler"):
+        rules.check_target(stage["sampler"], "sampler.", set(), {"survey", "count", "rng"})
+    for key, watcher in (stage.get("watchers") or {}).items():
+        if watcher:
+            rules.check_target(watcher, f"{prefix}watchers.{key}.", {"images"}, {"train", "val"})
+    if "alignment" in stage and "bottleneck" in stage:
+        require_adaptable(stage["alignment"], stage["trainable"] != "none" or stage["bottleneck"])
+
+
+def on_features(stage: Mapping[str, Any]) -> bool:
+    """Whether a stage's backbone gives the same features every time, so that they can be cached."""
+    return stage["kind"] == "probe" or (stage.get("trainable") == "none" and not stage["augment"])

@@ -1,0 +1,1 @@
+"""Running the stages that a plan needs."""

@@ -1,0 +1,98 @@
+"""A stage, and the key under which it is stored."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from datamodules.cache import content_keys
+from datamodules.images import Preparation
+from lesionlab.config.kinds import on_features
+from lesionlab.config.source_code import code_digest, targets
+
+SCORING = ("score", "cross_validation")
+TRAINING = ("pretext", "classifier", "adaptation", "rounds")
+# Training reads pixels and labels. These kinds also read, and write out, who an image is of.
+_NAMING = {"query": ("id", "lesion")} | dict.fromkeys(
+    SCORING, ("id", "lesion", "patient", "group", "domain", "age", "site", "sex")
+)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def rows_digest(rows: pd.DataFrame, crop: str, columns: tuple[str, ...] = ()) -> str:
+    read = [rows[column].tolist() for column in ("label", *columns) if column in rows]
+    return digest(content_keys(rows, crop), read)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One step of a chain: settings, the manifest rows that it reads, and its parent's model."""
+
+    name: str
+    settings: dict[str, Any]  # with its `kind`
+    preparation: Preparation
+    parent: "Stage | None" = None
+    rows: dict[str, pd.DataFrame] = field(default_factory=dict)  # by role
+    others: tuple["Stage", ...] = ()  # further models that it reads
+    trainer: dict[str, Any] = field(default_factory=dict)  # Lightning's settings that matter
+    # The rest changes no output, so it is not in the key.
+    unkeyed: dict[str, Any] = field(default_factory=dict)
+    unkeyed_rows: dict[str, pd.DataFrame] = field(default_factory=dict)
+    recipe: str = ""  # like the key, but the same for all seeds and label fractions
+
+    @property
+    def kind(self) -> str:
+        return str(self.settings["kind"])
+
+    @property
+    def modules(self) -> list[str]:
+        return [runner(self.kind), *targets(self.settings)]
+
+    @cached_property
+    def code(self) -> str:
+        return code_digest(self.modules)
+
+    @cached_property
+    def key(self) -> str:
+        crop, columns = self.preparation.crop, _NAMING.get(self.kind, ())
+        return digest(
+            self.settings,
+            {role: rows_digest(rows, crop, columns) for role, rows in self.rows.items()},
+            vars(self.preparation) if self.parent else None,
+            [stage.key for stage in (self.parent, *self.others) if stage],
+            self.trainer,
+            self.code,
+        )
+
+    @property
+    def steps(self) -> int:
+        return (
+            self.settings["epochs"] * self.settings["epoch_steps"] if self.kind in TRAINING else 0
+        )
+
+    @property
+    def reads_features(self) -> bool:
+        return on_features(self.settings)
+
+    @property
+    def has_features(self) -> bool:
+        """Whether a features stage has run since the backbone last changed."""
+        kept = self.reads_features and self.parent is not None and self.parent.has_features
+        return self.kind == "features" or kept
+
+    @property
+    def has_head(self) -> bool:
+        if self.kind == "features" and self.parent:
+            return self.parent.has_head
+        return bool(self.settings.get("head", self.kind not in ("backbone", "pretext")))
+
+
+def runner(kind: str) -> str:
+    """The module that runs a kind of stage. A round is trained as an adaptation."""
+    return f"lesionlab.stages.{'adaptation' if kind == 'rounds' else kind}"
