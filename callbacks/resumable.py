@@ -44,9 +44,8 @@ class Resumable(Checkpoint):
         sums = [x.sum() for x in pl_module.state_dict().values() if x.is_floating_point()]
         finite = bool((torch.stack(sums) + self.losses).isfinite().all())
         if not trainer.strategy.reduce_boolean_decision(finite):
-            raise FloatingPointError(
-                f"The loss or the weights stopped being finite in epoch {trainer.current_epoch + 1}."
-            )
+            epoch = trainer.current_epoch + 1
+            raise FloatingPointError(f"The loss or weights stopped being finite in epoch {epoch}.")
         last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
         due = trainer.strategy.broadcast(time.monotonic() - self.saved_at >= self.every)
         if due and not last:

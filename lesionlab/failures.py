@@ -1,4 +1,4 @@
-"""Errors that a user can put right end in a short message. Any other is a fault, with a traceback."""
+"""Errors that a user can put right end in a short message. Any other shows its traceback."""
 
 import errno
 from collections.abc import Iterator

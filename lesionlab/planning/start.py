@@ -21,7 +21,8 @@ def start(settings: Settings, preparation: Preparation) -> Stage:
 def backbone_name(settings: Settings) -> str:
     """What the plan and the results call the starting weights."""
     if settings["init"]:
-        return f"{describe(settings.path('init'))['backbone']['name']} from {settings.path('init').name}"
+        folder = settings.path("init")
+        return f"{describe(folder)['backbone']['name']} from {folder.name}"
     name, weights = _choice(settings)
     if weights == "timm" or settings["start"] == "random":
         return name

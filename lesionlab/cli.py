@@ -1,0 +1,112 @@
+"""The `lesionlab` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from lesionlab.failures import reported
+
+app = typer.Typer(
+    help="Train skin-lesion classifiers from few labels and adapt them to a new clinic. "
+    "Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+data = typer.Typer(help="Check or download data.", no_args_is_help=True)
+app.add_typer(data, name="data")
+
+
+@app.command()
+def run() -> None:
+    """Run an experiment or a sweep, as in: lesionlab run +experiment=tf_jigsaw"""
+    from lesionlab import launch
+
+    del sys.argv[1]  # Hydra reads the rest itself
+    launch.main()
+
+
+@app.command()
+def stages(runs_dir: Annotated[Path, Argument()] = Path("runs")) -> None:
+    """List the stored stages with their sizes."""
+    from lesionlab.listing import show_stages
+
+    show_stages(runs_dir)
+
+
+@app.command()
+def report(
+    runs_dir: Path,
+    out: Annotated[Path, Option(help="The folder to write the report in.")],
+    baseline: Annotated[str | None, Option(help="The experiment to compare others with.")] = None,
+) -> None:
+    """Make a page, tables and figures from finished runs."""
+    from lesionlab.report.build import build_report
+
+    print(build_report(runs_dir, out, baseline))
+
+
+@app.command()
+def dashboard(
+    entity: Annotated[str | None, Option(help="The W&B user or team.")] = None,
+    project: Annotated[str | None, Option(help="The W&B project.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list the panels.")] = False,
+) -> None:
+    """Publish a W&B workspace that compares the runs."""
+    from lesionlab.tracking.dashboard import publish
+
+    print(publish(entity, project, dry_run))
+
+
+@app.command()
+def label(
+    campaign_dir: Path,
+    name: Annotated[str | None, Option(help="Who is labelling.")] = None,
+    host: Annotated[str, Option(help="0.0.0.0 serves a tablet on the network.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    queries: Annotated[Path | None, Option(help="Write the open queries to this CSV.")] = None,
+    answers: Annotated[Path | None, Option(help="Read answers from this sheet.")] = None,
+    history: Annotated[Path | None, Option(help="Write all answers to this CSV.")] = None,
+) -> None:
+    """Serve a campaign's labelling page, or exchange its queries and answers as spreadsheets."""
+    from lesionlab.campaign import exchange, server
+
+    if answers:
+        print(f"Saved {exchange.import_answers(campaign_dir, answers, name)} answers.")
+    if queries:
+        print(exchange.export_queries(campaign_dir, queries))
+    if history:
+        print(exchange.export_answers(campaign_dir, history))
+    if not (answers or queries or history):
+        server.serve(campaign_dir, host=host, port=port, name=name)
+
+
+@data.command()
+def check(overrides: Annotated[list[str] | None, Argument(help="As for a run.")] = None) -> None:
+    """Count the images, and list every missing, broken or repeated one."""
+    from lesionlab.data_check import check_data
+
+    check_data(overrides or [])
+
+
+@data.command()
+def download(
+    name: Annotated[str, Argument(help="isic2017, isic2019 or ham10000.")],
+    root: Annotated[Path, Option(help="The set goes into ROOT/NAME.")] = Path("data"),
+    url: Annotated[str | None, Option(help="A mirror's base address.")] = None,
+) -> None:
+    """Download a public data set."""
+    from datamodules.sources.download import download
+
+    print(download(name, root, url))
+
+
+def main() -> None:
+    with reported():
+        if sys.argv[1:2] == ["run"]:  # its flags are Hydra's
+            run()
+        else:
+            app(prog_name="lesionlab")
