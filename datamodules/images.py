@@ -77,7 +77,8 @@ def open_image(path: Path) -> Image.Image:
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow maps raw TIFFs into memory and scrambles those that lie sideways.
+        with path.open("rb") as stream, Image.open(stream) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise UserError(too_large)
             yield image
@@ -108,7 +109,7 @@ def _lesion_box(mask_path: Path, path: Path, image: Image.Image) -> Box | None:
     """The lesion's extent in the upright image. Masks may hold 0/1, 0/255 or soft values."""
     upright = _upright_size(image)
     with _opened(mask_path) as mask:
-        if _upright_size(mask) != upright and mask.size == image.size:
+        if _upright_size(mask) != upright and mask.size == upright[::-1]:
             # Only a mask drawn on the stored pixels has their shape: turn it with them.
             mask.getexif()[ExifTags.Base.Orientation] = _orientation(image)
         ImageOps.exif_transpose(mask, in_place=True)
