@@ -7,15 +7,18 @@ come first. Each rank takes an equal share of a batch, whose stated size is the 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from pytorch_lightning import Trainer
 from torch import Tensor
 
 from datamodules.samples import Samples, to_device
 from datamodules.shards import Array
 from datamodules.views.plain import Views
+
+if TYPE_CHECKING:  # prediction uses these batches, and starts sooner without Lightning
+    from pytorch_lightning import Trainer
 
 Batch = dict[str, Tensor]
 
@@ -32,7 +35,7 @@ class ShuffledBatches:
     views: Views | None
     steps: int
     seed: int
-    trainer: Trainer
+    trainer: "Trainer"
 
     def __len__(self) -> int:
         return self.steps
