@@ -1,6 +1,7 @@
 """Errors that a user can put right end in a short message. Any other shows its traceback."""
 
 import errno
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,6 +29,14 @@ def message(error: BaseException) -> str | None:
         place = f": {error.filename}" if error.filename else ""
         return f"{error.strerror}{place}. {_FIXES[error.errno]}"
     return None
+
+
+def killed(who: str, status: int) -> str:
+    """What to tell the user of a process that ended with this status, and without a word."""
+    if status >= 0:
+        return f"{who} ended with status {status}. {KEPT}"
+    hint = ", as happens when memory runs out" if status == -signal.SIGKILL else ""
+    return f"{who} was killed by {signal.Signals(-status).name}{hint}. {KEPT}"
 
 
 @contextmanager

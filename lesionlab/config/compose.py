@@ -22,6 +22,10 @@ from lesionlab.config.settings import Settings, checked
 OPEN = ("hydra.", "hydra/", "trainer.", "data.domains.")
 
 
+class UnknownSettingError(UserError):
+    """A mistyped key, which stops a whole sweep before it starts."""
+
+
 def settings_of(config: DictConfig) -> Settings:
     """The settings of the job that Hydra is running, or of a config composed with its own."""
     hydra = cast(Any, config.hydra if "hydra" in config else HydraConfig.get())
@@ -43,6 +47,14 @@ def settings_of(config: DictConfig) -> Settings:
     resolved["name"] = resolved["name"] or choices.get("experiment", "experiment")
     flags = [x for folder in folders for x in ("--config-dir", folder)]
     return checked(resolved, overrides + flags, set(re.findall(r"\$\{(\w+)", str(raw))))
+
+
+def settings_for(overrides: Sequence[str]) -> Settings:
+    """The settings that a run with these overrides would have."""
+    try:
+        return settings_of(composed(overrides))
+    except HydraException as error:
+        raise explained(error, overrides) from error
 
 
 def composed(overrides: Sequence[str], folders: Sequence[str] = ()) -> DictConfig:
@@ -93,7 +105,7 @@ def _unknown(key: str, config: DictConfig) -> UserError:
         return UserError(f"To add a setting of Lightning's Trainer, write +{key}= with a plus.")
     offer = nearest(key, [*known, "+experiment"])
     offer = offer if offer.startswith("Did") else "`--cfg job` shows them all."
-    return UserError(f"There is no setting '{key}'. {offer}")
+    return UnknownSettingError(f"There is no setting '{key}'. {offer}")
 
 
 def _resolved(config: DictConfig, key: str) -> Any:
