@@ -84,6 +84,33 @@ def label(
         server.serve(campaign_dir, host=host, port=port, name=name)
 
 
+@app.command()
+def export(
+    source: Annotated[Path, Argument(help="A runs folder, or one of its results or stages.")],
+    out: Annotated[Path, Option(help="A new folder for the model.")],
+    sensitivity: Annotated[float, Option(help="The share of melanomas to flag.")] = 0.9,
+    onnx: Annotated[bool, Option("--onnx", help="Also write model.onnx.")] = False,
+) -> None:
+    """Write a model with its calibration, threshold and card, as a folder that stands alone."""
+    from lesionlab.bundle.export import export
+
+    export(source, out, sensitivity, onnx=onnx)
+
+
+@app.command()
+def predict(
+    model_dir: Path,
+    images: Annotated[list[Path], Argument(help="Image files or folders.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    masks: Annotated[Path | None, Option(help="A folder of X_segmentation.png files.")] = None,
+    fast: Annotated[bool, Option("--fast", help="Use bf16 where the hardware has it.")] = False,
+) -> None:
+    """Score images with an exported model."""
+    from lesionlab.bundle.scores import save_scores
+
+    save_scores(model_dir, images, out, masks, fast=fast)
+
+
 @data.command()
 def check(overrides: Annotated[list[str] | None, Argument(help="As for a run.")] = None) -> None:
     """Count the images, and list every missing, broken or repeated one."""
