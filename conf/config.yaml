@@ -3,7 +3,7 @@ defaults:
   - data: isic2017
   - trainer: auto
   - budget: ${default_budget:${trainer}}
-  - backbone: ${default_backbone:${budget},resnet50}
+  - backbone: ${default_backbone:${oc.select:budget,null},resnet50}
   - pretext: none
   - probe: none
   - sampler: aada

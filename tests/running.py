@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lesionlab.config.compose import composed, settings_of
+from lesionlab.config.compose import settings_for
 from lesionlab.job import Job
 from lesionlab.planning.reading import forget
 
@@ -20,7 +20,7 @@ def planned(runs_dir, experiment, *overrides, data=SYNTHETIC):
     forget()
     given = [f"+experiment={experiment}", *data, *SMALL, f"runs_dir={runs_dir}", *overrides]
     last = {override.partition("=")[0]: override for override in given}
-    return Job(settings_of(composed(list(last.values()))))
+    return Job(settings_for(list(last.values())))
 
 
 def run(runs_dir, experiment, *overrides, data=SYNTHETIC):

@@ -3,7 +3,7 @@
 defaults:
   - dino_aada
   - override /pretext: none
-  - override /backbone: ${default_backbone:${budget},dinov2_s}
+  - override /backbone: ${default_backbone:${oc.select:budget,null},dinov2_s}
 
 dann:
   trainable: none

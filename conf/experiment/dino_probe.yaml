@@ -3,6 +3,6 @@
 defaults:
   - /stage@classifier: classifier
   - override /data: skin_domains
-  - override /backbone: ${default_backbone:${budget},dino_resnet50}
+  - override /backbone: ${default_backbone:${oc.select:budget,null},dino_resnet50}
 
 stages: [pretext, classifier]

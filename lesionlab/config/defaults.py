@@ -32,5 +32,5 @@ def register_resolvers() -> None:
     OmegaConf.register_new_resolver("default_backbone", default_backbone, replace=True)
 
 
-def default_backbone(budget: str, usual: str) -> str:
+def default_backbone(budget: str | None, usual: str) -> str:
     return "tiny" if budget == "smoke" else usual

@@ -90,10 +90,22 @@ class Study:
 
 
 def study(settings: Settings, campaign: Campaign | None, crop_of_init: str | None) -> Study:
-    domains, data = Domains.of(settings), settings["data"]
+    domains = Domains.of(settings)
     rows, notes = read_rows(settings, domains)
     for name in domains.required:
-        require_images(rows, name, allow_missing=data["allow_missing"])
+        require_images(rows, name, allow_missing=settings["data"]["allow_missing"])
+    return split_study(settings, domains, rows, notes, campaign, crop_of_init)
+
+
+def split_study(
+    settings: Settings,
+    domains: Domains,
+    rows: pd.DataFrame,
+    notes: list[str],
+    campaign: Campaign | None = None,
+    crop_of_init: str | None = None,
+) -> Study:
+    data = settings["data"]
     if domains.target:
         rows = rows[rows["domain"].isin([*domains.required, *domains.optional])]
     covered, notes = coverage(rows), list(notes)

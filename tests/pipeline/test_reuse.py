@@ -1,0 +1,145 @@
+"""A change reruns exactly the stages that depend on it."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image, ImageOps
+
+from callbacks.throughput import Throughput
+from tests.running import ROOT, SMALL, SYNTHETIC, model, planned, run, statuses
+
+SPLIT = ["source=north", "data.few_labels=0"]
+
+
+def new(job):
+    return {name for name, found in statuses(job).items() if found != {"reused"}}
+
+
+@pytest.mark.parametrize(
+    ("change", "rerun"),
+    [
+        ("checkpoint_seconds=5", set()),
+        ("logger=wandb", set()),
+        ("trainer.devices=2", set()),
+        ("pretext.watchers.probe.times=1", set()),
+        ("finetune.views.scale=[0.9,1]", set()),  # they are not used without augment
+        ("label_fraction=0.5", {"finetune", "score"}),
+        ("finetune.lr=0.1", {"finetune", "score"}),
+        ("seed=1", {"finetune", "score"}),
+        ("pretext.temperature=0.1", {"pretext", "finetune", "score"}),
+        ("split_seed=1", {"pretext", "finetune", "score"}),
+        ("data.crop=pad", {"pretext", "finetune", "score"}),
+        ("+trainer.gradient_clip_val=1", {"pretext", "finetune", "score"}),
+        ("pretext_seed=1", {"backbone", "pretext", "finetune", "score"}),
+    ],
+)
+def test_settings(shared_runs, change, rerun):
+    run(shared_runs, "tf_jigsaw")
+    assert new(planned(shared_runs, "tf_jigsaw", change)) == rerun
+
+
+def test_a_new_target_retrains_neither_dino_nor_the_classifier(runs):
+    run(runs, "dino_dann", "target=warm")
+    assert new(planned(runs, "dino_dann", "target=grainy")) == {"dann", "score"}
+
+
+def test_images_labels_and_moves(clinic, runs, tmp_path):
+    data = [*clinic.save(), *SPLIT]
+    job = planned(runs, "tf_jigsaw", data=data)
+    job.run()
+    train, test = (job.study.part("north", part)["id"].iloc[0] for part in ("train", "test"))
+
+    def relabelled(image):
+        lesion = clinic.table.loc[clinic.table["image"] == image, "lesion_id"].item()
+        label = clinic.table["label"]
+        clinic.save(
+            clinic.table.assign(label=label.mask(clinic.table["lesion_id"] == lesion, 1 - label))
+        )
+        return new(planned(runs, "tf_jigsaw", data=data))
+
+    assert relabelled(test) == {"score"}
+    assert relabelled(train) == {"finetune", "score"}
+    clinic.save()
+
+    moved = shutil.copytree(clinic.folder, tmp_path / "moved")
+    elsewhere = shutil.copytree(runs, tmp_path / "other runs")
+    there = [*data, f"data.path={moved / 'lesions.csv'}"]
+    assert new(planned(f"'{elsewhere}'", "tf_jigsaw", data=there)) == set()
+
+    for image, rerun in ((test, {"score"}), (train, {"pretext", "finetune", "score"})):
+        ImageOps.mirror(Image.open(clinic.file(image))).save(clinic.file(image))
+        assert new(planned(runs, "tf_jigsaw", data=data)) == rerun
+
+
+def keys(project):
+    """The stage keys that a copy of the project gives, in a process of its own."""
+    script = (
+        "import sys; from lesionlab.config.compose import settings_for; from lesionlab.job import Job\n"
+        "job = Job(settings_for(sys.argv[1:]))\n"
+        "print({stage.name: stage.key for stage in job.stages.values()})"
+    )
+    overrides = ["+experiment=dino_dann", "pretext=jigsaw", *SYNTHETIC, *SMALL]
+    printed = subprocess.check_output([sys.executable, "-c", script, *overrides], cwd=project)
+    return eval(printed)
+
+
+def test_code(tmp_path):
+    for package in ("callbacks", "conf", "datamodules", "lesionlab", "lightning_modules"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    before = keys(tmp_path)
+
+    def edit(file, old, new):
+        text = (tmp_path / file).read_text()
+        assert old in text
+        (tmp_path / file).write_text(text.replace(old, new, 1))
+
+    edit("lightning_modules/pirl.py", '"""Pulls', '# a comment\n    """Reworded. Pulls')
+    edit("lesionlab/console.py", "LOG_SECONDS = ", "LOG_SECONDS = 1 + ")
+    edit("lightning_modules/dann.py", "exp(-10", "exp(-9")
+    after = keys(tmp_path)
+    assert {name for name in before if before[name] != after[name]} == {"dann", "score"}
+    edit("lightning_modules/components/bank.py", "-1.0", "-2.0")
+    assert {name for name, key in keys(tmp_path).items() if key == after[name]} == {"backbone"}
+
+
+def test_a_finished_job_is_repeated_without_torch_or_wandb(runs):
+    overrides = ["logger=wandb", "aada.rounds=2"]
+    folder = run(runs, "dino_aada", *overrides)
+    written = {file: file.stat().st_mtime_ns for file in runs.glob("[sr]*/*/*")}
+    script = (
+        "import sys; from lesionlab.launch import main; main()\n"
+        "assert not {'torch', 'wandb', 'sklearn'} & set(sys.modules)"
+    )
+    given = ["+experiment=dino_aada", *SYNTHETIC, "budget=smoke", "trainer=cpu", *overrides]
+    repeat = [sys.executable, "-c", script, *given, f"runs_dir={runs}"]
+    assert str(folder) in subprocess.check_output(repeat, text=True, cwd=ROOT)
+    assert written == {file: file.stat().st_mtime_ns for file in runs.glob("[sr]*/*/*")}
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_stage_resumes_to_the_same_model(tmp_path, monkeypatch, damaged):
+    overrides = ["checkpoint_seconds=0", "augment=true"]
+    unbroken = run(tmp_path / "unbroken", "tf", *overrides)
+    start_epoch, epochs = Throughput.on_train_epoch_start, []
+
+    def interrupt(self, trainer, module):
+        epochs.append(trainer.current_epoch)
+        if len(epochs) == 3:
+            raise OSError("the power is out")
+        start_epoch(self, trainer, module)
+
+    monkeypatch.setattr(Throughput, "on_train_epoch_start", interrupt)
+    with pytest.raises(OSError, match="power"):
+        run(tmp_path / "broken", "tf", *overrides)
+    if damaged:
+        (checkpoint,) = (tmp_path / "broken").rglob("*.ckpt")
+        checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+    job = planned(tmp_path / "broken", "tf", *overrides)
+    assert statuses(job)["finetune"] == {"resumed"}
+    resumed = job.run()
+    assert epochs[3] == (0 if damaged else 2)
+    for name in ("backbone.safetensors", "head.safetensors"):
+        assert (model(resumed) / name).read_bytes() == (model(unbroken) / name).read_bytes()
+    assert not list((tmp_path / "broken").rglob("*.ckpt"))
