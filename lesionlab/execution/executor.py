@@ -14,8 +14,8 @@ from datamodules.images import Preparation
 from lesionlab import caches, console
 from lesionlab.config.kinds import KINDS, own_settings
 from lesionlab.config.source_code import code_digest, targets
-from lesionlab.execution.machine import LocalMachine
 from lesionlab.execution.options import Options
+from lesionlab.execution.spreading import run_stage
 from lesionlab.lineage import USES, record_seen
 from lesionlab.model_files import MODEL, RECORD, read_json, write_json
 from lesionlab.planning.stage import SCORING, Stage, runner
@@ -48,16 +48,13 @@ class Executor:
         with self.store.claim(stage, lambda: console.say(waiting)) as workshop:
             if workshop:
                 started, work = time.monotonic(), self._work(stage, workshop)
-                outcome = self._run(stage, work)
+                outcome = run_stage(stage, work, self.options)
                 outcome["seconds"] = round(time.monotonic() - started, 2)
                 _record(stage, work, outcome)
                 if stage.steps and (outcome["seconds"] > console.QUIET_SECONDS or outcome["notes"]):
                     done = f"  {stage.name} took {console.duration(outcome['seconds'])}"
                     console.say("; ".join([done, *outcome["notes"]]))
         return True
-
-    def _run(self, stage: Stage, work: Work) -> dict[str, Any]:
-        return LocalMachine(work, self.options).run()
 
     def _work(self, stage: Stage, workshop: Path) -> Work:
         own = own_settings(stage.kind) | {"_target_"} if stage.kind in KINDS else stage.settings

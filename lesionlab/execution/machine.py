@@ -145,6 +145,7 @@ def _quiet() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", module="pytorch_lightning")
+        warnings.filterwarnings("ignore", "torch.distributed.nn.functional")  # Lightning's use
         warnings.simplefilter("always", CollapseWarning)
         warnings.showwarning = lambda message, *_: console.say(f"  {message}", "yellow")
         yield

@@ -12,7 +12,8 @@ _PRETEXTS = {"scratch": "none", "tf": "none", "jigsaw": "jigsaw", "rotation": "r
 # Keys that pick one of the paper's runs or say where it happens. Any other may change the recipe.
 _HARMLESS = re.compile(
     r"experiment|sweep|data|data\.(root|crop)|backbone|budget|protocol|pretext|probe|augment"
-    r"|label_fraction|(pretext_|split_)?seed|runs_dir|(logger|hydra)\b.*|.*workers"
+    r"|label_fraction|(pretext_|split_)?seed|(runs|cache)_dir|checkpoint_seconds|dry_run"
+    r"|(logger|hydra)\b.*|.*workers"
     r"|trainer|trainer\.(devices|num_nodes|accelerator|enable_progress_bar)"
 )
 

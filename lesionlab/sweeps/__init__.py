@@ -1,0 +1,1 @@
+"""Grids of jobs: composing them, launching them and saying how they went."""
