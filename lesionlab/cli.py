@@ -100,7 +100,7 @@ def export(
 @app.command()
 def predict(
     model_dir: Path,
-    images: Annotated[list[Path], Argument(help="Image files or folders.")],
+    images: Annotated[list[Path], Argument(help="Image files or folders.", readable=False)],
     out: Annotated[Path, Option(help="The CSV file to write.")],
     masks: Annotated[Path | None, Option(help="A folder of X_segmentation.png files.")] = None,
     fast: Annotated[bool, Option("--fast", help="Use bf16 where the hardware has it.")] = False,
