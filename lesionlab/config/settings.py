@@ -96,7 +96,7 @@ def checked(config: dict[str, Any], overrides: list[str], referenced: set[str]) 
 
 
 def _stages(config: dict[str, Any], mounted: set[str]) -> dict[str, dict[str, Any]]:
-    stages = {}
+    stages: dict[str, dict[str, Any]] = {}
     for name in config["stages"]:
         if name not in mounted and config.get(name, "absent") is not None:
             raise UserError(f"stages lists '{name}', which is no stage. {nearest(name, mounted)}")

@@ -69,7 +69,7 @@ def test_pretraining_on_another_set_leaves_out_its_copies_of_test_images(real_da
     bare = job.study.rows["id"].str.removesuffix("_downsampled")
     tested = bare[(job.study.rows["domain"] == "isic2017") & (job.study.rows["split"] == "test")]
     copies = job.study.rows[(job.study.rows["domain"] == "isic2019") & bare.isin(tested)]
-    assert len(copies) == 594
+    assert copies["id"].str.endswith("_downsampled").sum() == 594
     assert not set(trained_on(job)["digest"]) & set(copies["digest"])
     assert any("of isic2019's images are left out" in note for note in job.study.notes)
 

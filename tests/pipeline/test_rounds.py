@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from lesionlab.campaign.exchange import import_answers
+from lesionlab.campaign.store import Answer
 from tests.running import model, planned, result, run, statuses, table
 
 
@@ -105,7 +106,7 @@ def test_a_correction_retrains_what_depended_on_it(clinic, runs):
     doctor.answer(1, "benign")
     job, folder = doctor.run()
     query = job.campaign.queries()[0]
-    job.campaign.answer(query.query, "melanoma", "test", query.version)
+    job.campaign.record([Answer(query.query, "melanoma", query.serial, "test")], "page")
     job, corrected = doctor.run()
     assert model(corrected) != model(folder)
     assert statuses(job)["dann"] == {"reused"}

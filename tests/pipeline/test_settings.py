@@ -134,4 +134,4 @@ def test_a_real_job_logs_every_key_that_the_dashboard_plots(runs):
     logged = read_runs(runs)
     assert [x.job_type for x in logged] == ["training"] * 4 + ["result"]
     assert plotted_keys() <= set().union(*(x.keys() for x in logged))
-    assert not any(key.startswith(("test", "score")) for x in logged[:-1] for key in x.keys())  # noqa: SIM118
+    assert not any(key.startswith(("test", "score")) for x in logged[:-1] for key in x.summary)
