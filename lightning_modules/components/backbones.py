@@ -65,7 +65,7 @@ class Backbone(nn.Module):
 
     def blocks(self) -> list[list[nn.Parameter]]:
         """The parameters of the stem and of each block, from input to output."""
-        groups = group_parameters(self.network, self.network.group_matcher(), output_values=True)
+        groups = group_parameters(self.network, self.network.group_matcher(), return_values=True)
         blocks = [groups[depth] for depth in sorted(groups)]
         if len(blocks) > 1 and all(parameter.ndim == 1 for parameter in blocks[-1]):
             blocks[-2] += blocks.pop()  # a closing norm is not a block of its own

@@ -13,6 +13,8 @@ from torch import Tensor
 from datamodules.errors import UserError, some
 from lightning_modules.components.backbones import Backbone
 
+_UNREADABLE = pickle.PickleError, SafetensorError, RuntimeError, EOFError, LookupError, OSError
+
 
 def backbone_from_file(path: Path, name: str, size: int, pooling: str = "default") -> Backbone:
     """Load weights that are bare, prefixed, or inside a full checkpoint (its teacher's, if any).
@@ -49,7 +51,7 @@ def _read(path: Path) -> object:
             return load_file(path)
         with torch.serialization.safe_globals([argparse.Namespace]):  # DINO saves its arguments
             return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
+    except _UNREADABLE as error:
         raise UserError(
             f"{path} is damaged, or holds more than tensors and plain values. Save its state "
             "dict alone, with torch.save or safetensors."
