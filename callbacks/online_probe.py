@@ -11,6 +11,7 @@ from lightning_modules.components import probes
 from lightning_modules.components.backbones import Backbone
 from lightning_modules.components.features import extract
 from lightning_modules.components.metrics import metrics
+from lightning_modules.components.optimisers import steps_per_epoch
 
 
 class OnlineProbe(Callback):
@@ -30,8 +31,8 @@ class OnlineProbe(Callback):
             self._probe(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        epochs, done = trainer.max_epochs or 1, trainer.current_epoch + 1
-        frozen = getattr(pl_module, "head_only", False)
+        epochs = ceil(trainer.estimated_stepping_batches / steps_per_epoch(trainer))
+        done, frozen = trainer.current_epoch + 1, getattr(pl_module, "head_only", False)
         if not frozen and (epochs - done) % ceil(epochs / self.times) == 0:
             self._probe(trainer, pl_module)
 

@@ -18,6 +18,7 @@ from lightning_modules.components.optimisers import (
     groups,
     optimiser,
     progress,
+    steps_per_epoch,
     warm_cosine,
 )
 
@@ -100,17 +101,11 @@ class DINO(LightningModule):
         return {"loss": loss, "teacher": targets}
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        per_epoch, epochs = int(self.trainer.num_training_batches), self.trainer.max_epochs or 0
-        first, last, lr = (
-            (0, min(self.head_epochs, epochs), self.head_lr)
-            if self.head_only
-            else (self.head_epochs, epochs, self.lr)
-        )
+        per_epoch, end = steps_per_epoch(self.trainer), int(self.trainer.estimated_stepping_batches)
+        thaw = min(self.head_epochs * per_epoch, end)
+        first, last, lr = (0, thaw, self.head_lr) if self.head_only else (thaw, end, self.lr)
         lr *= len(batch["index"]) * self.trainer.world_size / LR_BATCH
-        step, steps = (
-            (self.current_epoch - first) * per_epoch + batch_idx,
-            (last - first) * per_epoch,
-        )
+        step, steps = self.global_step - first, last - first
         factor = warm_cosine(step, steps, self.warmup_epochs * per_epoch, min(self.min_lr / lr, 1))
         done = progress(self.trainer)
         self._ema = cosine(self.teacher_momentum[0], self.teacher_momentum[1], done)

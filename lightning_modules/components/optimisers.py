@@ -1,7 +1,7 @@
 """Optimisers, and schedules that are functions of the step, so they have no state to resume."""
 
 from collections.abc import Iterable
-from math import cos, pi
+from math import ceil, cos, pi
 from typing import Any, Literal
 
 import torch
@@ -25,11 +25,20 @@ def groups(parameters: Iterable[nn.Parameter], lr: float, weight_decay: float) -
 def optimiser(
     name: Optimizer, parameter_groups: list[Group], momentum: float, trainer: Trainer
 ) -> torch.optim.Optimizer:
-    fused = not trainer.gradient_clip_val  # Lightning cannot clip for a fused optimiser
+    # Lightning neither clips nor unscales fp16 gradients for a fused optimiser.
+    fused = not trainer.gradient_clip_val and trainer.precision != "16-mixed"
     if name == "adamw":
         return torch.optim.AdamW(parameter_groups, betas=(momentum, 0.999), fused=fused)
     nesterov = name == "nesterov"
-    return torch.optim.SGD(parameter_groups, momentum=momentum, nesterov=nesterov, fused=fused)
+    sgd = torch.optim.SGD(parameter_groups, momentum=momentum, nesterov=nesterov, fused=fused)
+    # Fused SGD fails if only some parameters have momentum yet, as when DINO thaws a part.
+    for group in sgd.param_groups:
+        sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in group["params"]})
+    return sgd
+
+
+def steps_per_epoch(trainer: Trainer) -> int:
+    return ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
 
 
 def progress(trainer: Trainer) -> float:
