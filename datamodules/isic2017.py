@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from datamodules.cache import ImageCache
+from datamodules.errors import UserError, some
 from datamodules.identity import identify
 from datamodules.images import Preparation
 from datamodules.lesions import LesionDataModule
@@ -29,6 +30,8 @@ class ISIC2017DataModule(LesionDataModule):
             required=[isic2017.NAME], optional=[], root=str(root), url=None, download=False
         )
         rows = identify(found.rows, cache_dir / "digests.json")
+        if absent := rows.loc[rows["path"] == "", "id"].tolist():
+            raise UserError(f"{root} lacks the images {some(absent)}. Complete the copy.")
         cache = ImageCache(cache_dir / "images", preparation)
         parts = (rows[rows["split"] == split] for split in ("train", "val", "test"))
         train, val, test = (Samples(cache.images(p), p["label"].to_numpy()) for p in parts)

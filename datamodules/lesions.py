@@ -1,5 +1,6 @@
 """The DataModules: one for any domain, and one that pairs a source with a target."""
 
+from dataclasses import replace
 from math import ceil
 
 from pytorch_lightning import LightningDataModule, Trainer
@@ -65,7 +66,8 @@ class AdaptationDataModule(LesionDataModule):
     """Batches of `batch_size` labelled images followed by as many from the target's pool.
 
     A few labelled target images would hardly ever reach a batch among thousands from the source,
-    so they get `target_share` of its labelled half. With no source they are all of it.
+    so they get `target_share` of its labelled half. With no source they are all of it. The pool's
+    labels, if it has any, stay hidden.
     """
 
     def __init__(
@@ -86,7 +88,8 @@ class AdaptationDataModule(LesionDataModule):
         super().__init__(
             train, batch_size=batch_size, views=views, epoch_steps=epoch_steps, seed=seed
         )
-        self.source, self.pool, self.labelled = source, pool, labelled
+        self.source, self.labelled = source, labelled
+        self.pool = replace(pool, labels=None) if pool else None
         self.target_share = target_share
 
     def streams(self) -> list[tuple[Samples, int]]:

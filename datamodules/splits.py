@@ -78,12 +78,13 @@ def folds(rows: pd.DataFrame, count: int, repeats: int, seed: int) -> list[froze
 
     There are fewer folds if a class has fewer groups than `count`, and none if it has under two.
     """
-    positive = rows.groupby("group")["label"].max()
-    benign = rows.loc[rows["label"] == 0, "group"].nunique()
-    count = min(count, int(positive.sum()), benign)
+    share = rows.groupby("group")["label"].mean()
+    count = min(count, int((share > 0).sum()), int((share < 1).sum()))
+    # Groups with both classes are dealt between the others, so that either class is spread out.
+    kind = np.ceil(share.to_numpy()) + np.floor(share.to_numpy())
     held: list[frozenset[str]] = []
     for repeat in range(repeats if count > 1 else 0):
-        chance = draw(positive.index, seed, f"folds {repeat}")
-        dealt = positive.index[np.lexsort((chance, positive.to_numpy()))]
+        chance = draw(share.index, seed, f"folds {repeat}")
+        dealt = share.index[np.lexsort((chance, kind))]
         held += [frozenset(dealt[fold::count]) for fold in range(count)]
     return held
