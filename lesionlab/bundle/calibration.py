@@ -20,7 +20,9 @@ NOISE = 1e-3  # logits this close may swap places on another machine
 UNCALIBRATED = (
     "NOT CALIBRATED: this model has no validation or out-of-fold scores with both classes. Its "
     "probability is the plain sigmoid of its logit, and its threshold of 0.5 aims at no "
-    "sensitivity. Label both classes, run again with val in score=, and export again."
+    "sensitivity. Run again with both classes labelled and val in score=. With no source, your "
+    "labels must be cross-validated: set data.few_labels above their number, and aada.rounds=0 "
+    "if every image has one."
 )
 
 
@@ -62,7 +64,7 @@ def calibrate(runs_dir: Path, job: Result | None, sensitivity: float) -> Calibra
         warnings.append(
             f"TOO FEW MELANOMAS to support {sensitivity * 100:g}% sensitivity: that takes at least "
             f"{needed:,} patients or lesions, and the {len(groups):,} here support only "
-            f"{supported}. Label more."
+            f"{bound:.1%} (exact one-sided {CONFIDENCE:.0%} lower bound). Label more."
         )
     if job.target not in (None, evaluation.domain):
         warnings.append(

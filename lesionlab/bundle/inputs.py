@@ -1,8 +1,12 @@
 """The image files that a user means, and their masks."""
 
+# Unlike pathlib's, these tests never raise, so one unreachable file stops no other.
+# ruff: noqa: PTH112, PTH113
+
 from collections import Counter
 from collections.abc import Iterable
 from os import PathLike, fspath
+from os.path import isdir, isfile
 from pathlib import Path
 
 from datamodules.errors import UserError
@@ -16,7 +20,7 @@ def image_files(paths: Named | Iterable[Named]) -> list[str]:
     """Files stay as typed, even missing ones. A folder gives its images and its subfolders'."""
     images = []
     for path in map(fspath, [paths] if isinstance(paths, str | PathLike) else paths):
-        if not path or not Path(path).is_dir():
+        if not isdir(path):
             images.append(path)
             continue
         files = Files(Path(path))
@@ -37,12 +41,19 @@ def mask_files(images: list[str], masks: Named | Iterable[Named] | None) -> list
         found = list(map(fspath, masks))
         if len(found) != len(images):
             raise UserError(f"There are {len(images)} images and {len(found)} masks. Pair them.")
-    if not any(found) and any(Path(image).is_file() for image in images):
+    if not any(found) and any(map(isfile, images)):
         raise UserError(
             f"This model was trained on crops around lesion masks, and none was found. Put "
             f"X{MASK}.png beside each X.jpg or in --masks DIR, or train with data.crop=center."
         )
     return found
+
+
+def require_image(path: str) -> None:
+    if not isfile(path):
+        raise UserError(f"{path} is missing, out of reach or not a file.")
+    if Path(path).stem.lower().endswith(MASK):
+        raise UserError(f"{path} is a mask, not an image of a lesion.")
 
 
 def _in_folder(images: list[str], folder: Path) -> list[str]:
@@ -62,4 +73,4 @@ def _in_folder(images: list[str], folder: Path) -> list[str]:
 def _beside(image: str) -> str:
     stem = Path(image).parent / Path(image).stem
     files = (f"{stem}{MASK}.{extension}" for extension in ("png", *sorted(EXTENSIONS)))
-    return next((file for file in files if Path(file).is_file()), "")
+    return next(filter(isfile, files), "")

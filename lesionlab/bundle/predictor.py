@@ -16,7 +16,7 @@ from datamodules.shards import Array
 from datamodules.views.plain import PlainViews
 from lesionlab import model_files as files
 from lesionlab.bundle.decision import read_decision
-from lesionlab.bundle.inputs import MASK, Named, image_files, mask_files
+from lesionlab.bundle.inputs import Named, image_files, mask_files, require_image
 from lesionlab.bundle.scores import scores_table
 from lesionlab.execution import hardware
 from lesionlab.model import load_backbone, load_head
@@ -79,13 +79,10 @@ class Predictor:
                 yield from (x if isinstance(x, str) else next(logits) for x in chunk)
 
     def _square(self, pair: tuple[str, str]) -> Array | str:
-        path, mask = Path(pair[0]), Path(pair[1]) if pair[1] else None
-        if not path.is_file():
-            return f"There is no file {pair[0]}."
-        if path.stem.lower().endswith(MASK):
-            return f"{path} is a mask, not an image of a lesion."
+        path, mask = pair
         try:
-            return self.preparation(path, mask)
+            require_image(path)
+            return self.preparation(Path(path), Path(mask) if mask else None)
         except UserError as error:
             return str(error)
 

@@ -61,7 +61,7 @@ def _check(out: Path, images: list[str]) -> None:
 
 
 def _is_replaceable(out: Path, images: list[str]) -> bool:
-    given = filter(Path.exists, map(Path, images))
+    given = filter(os.path.exists, images)
     if out.is_symlink() or not out.is_file() or any(map(out.samefile, given)):
         return False
     with out.open("rb") as stream:
