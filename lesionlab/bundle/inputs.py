@@ -5,7 +5,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from os import PathLike, fspath
+from os import PathLike, fsdecode
 from os.path import isdir, isfile
 from pathlib import Path
 
@@ -19,7 +19,7 @@ MASK = "_segmentation"
 def image_files(paths: Named | Iterable[Named]) -> list[str]:
     """Files stay as typed, even missing ones. A folder gives its images and its subfolders'."""
     images = []
-    for path in map(fspath, [paths] if isinstance(paths, str | PathLike) else paths):
+    for path in map(fsdecode, [paths] if isinstance(paths, str | PathLike) else paths):
         if not isdir(path):
             images.append(path)
             continue
@@ -38,7 +38,7 @@ def mask_files(images: list[str], masks: Named | Iterable[Named] | None) -> list
     elif isinstance(masks, str | PathLike):
         found = _in_folder(images, Path(masks))
     else:
-        found = list(map(fspath, masks))
+        found = list(map(fsdecode, masks))
         if len(found) != len(images):
             raise UserError(f"There are {len(images)} images and {len(found)} masks. Pair them.")
     if not any(found) and any(map(isfile, images)):
