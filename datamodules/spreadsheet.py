@@ -15,7 +15,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write atomically, with names from users' files kept as text. `as_typed` undoes that."""
     words = table.select_dtypes(exclude=["number", "bool"])
     guarded = table.assign(**{column: words[column].map(_as_text) for column in words})
-    write_text(path, guarded.to_csv(index=False))
+    text = guarded.to_csv(index=False)
+    if "\r" in text:  # it would start a new row, and is quoted only if lines end with it
+        text = guarded.to_csv(index=False, lineterminator="\r\n")
+    write_text(path, text)
 
 
 def as_typed(cell: str) -> str:
