@@ -16,7 +16,7 @@ def draw(names: Iterable[str], seed: int, purpose: str) -> NDArray[np.float64]:
     """A number in [0, 1) for each name, which depends on no other name."""
     salt = f"{purpose}:{seed}:"
     hashes = b"".join(hashlib.sha256((salt + name).encode()).digest()[:4] for name in names)
-    return np.frombuffer(hashes, ">u4") / 2**32
+    return np.frombuffer(hashes, ">u4").astype(np.float64) / 2**32
 
 
 def source_split(rows: pd.DataFrame, seed: int, *, hold_out: bool = True) -> pd.Series:

@@ -95,8 +95,8 @@ class DINO(LightningModule):
             targets = ((teacher - self.centre) / self.teacher_temperature).softmax(dim=1)
             mean = self.trainer.strategy.reduce(teacher.mean(dim=0), reduce_op="mean")
             self.centre.lerp_(mean, 1 - self.centre_momentum)
-        by_view = (x.unflatten(0, (-1, images)) for x in (student, targets))
-        loss = dino_loss(*by_view, temperature=self.student_temperature)
+        guesses, answers = (x.unflatten(0, (-1, images)) for x in (student, targets))
+        loss = dino_loss(guesses, answers, self.student_temperature)
         self.log("train/loss", loss)
         return {"loss": loss, "teacher": targets}
 

@@ -48,7 +48,7 @@ class Backbone(nn.Module):
             options["pretrained_cfg_overlay"] = {"state_dict": dict(weights), "custom_load": False}
         self.network: Any = timm.create_model(name, pretrained, num_classes=0, **options)
         self.network.to(memory_format=torch.channels_last)
-        width = getattr(self.network, "head_hidden_size", self.network.num_features)
+        width: Any = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.width: int = width * (2 if pooling == "token_and_mean" else 1)
         self.register_buffer("mean", torch.tensor(config.mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(config.std).view(1, 3, 1, 1))

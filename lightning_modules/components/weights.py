@@ -31,7 +31,8 @@ def backbone_from_file(path: Path, name: str, size: int, pooling: str = "default
     wrong = f"{path} does not hold the weights of a {name.partition('.')[0]}"
     fix = "Set backbone.name to its architecture."
     if not whole:
-        raise UserError(f"{wrong}: it lacks {some(min(lacking.values(), key=len), 3)}. {fix}")
+        fewest = min(lacking.values(), key=len)
+        raise UserError(f"{wrong}: it lacks {some(fewest, 3)}. {fix}")
     if len(whole) > 1:
         raise UserError(f"{path} holds several networks ({some(whole)}). Save the one you want.")
     found = {key.removeprefix(whole[0]): x for key, x in saved.items() if key.startswith(whole[0])}
