@@ -24,7 +24,7 @@ def backbone_name(settings: Settings) -> str:
         folder = settings.path("init")
         return f"{describe(folder)['backbone']['name']} from {folder.name}"
     name, weights = _choice(settings)
-    if weights == "timm" or settings["start"] == "random":
+    if weights == "timm" or (weights == "random" and settings["backbone"]["weights"] != weights):
         return name
     return f"{name} (random weights)" if weights == "random" else Path(weights).name
 
