@@ -22,6 +22,7 @@ data:
   margin: 0.1  # around a mask's lesion, as a share of its length
   size: ${budget.cache_size}  # of the cached squares that views are made from
   allow_missing: false  # go on although some of the source's or target's images are absent
+  hide_labels: false  # keep your target's labels for the simulated oracle, not for round 0
   few_labels: 200  # your own table is cross-validated if it has fewer labelled groups
   folds: 5
   repeats: 3

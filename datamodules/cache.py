@@ -1,8 +1,9 @@
 """The image cache: every image decoded, cropped and resized once, for all jobs."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,10 +27,13 @@ def untracked(items: Iterable[T], total: int, doing: str) -> Iterable[T]:
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on a thread for each core, never far ahead of its reader, so memory stays bounded."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    ahead = 32 * (cores or 1)
+    pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(cores) as pool:
-        for start in range(0, len(items), ahead):
-            yield from pool.map(work, items[start : start + ahead])
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 16 * (cores or 1):
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 class ImageCache:

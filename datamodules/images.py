@@ -92,7 +92,7 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -118,9 +118,13 @@ def _lesion_box(mask_path: Path, path: Path, image: Image.Image) -> Box | None:
                 f"{mask_path} is {mask.width} x {mask.height} pixels, but its image {path.name} "
                 f"is {upright[0]} x {upright[1]}."
             )
-        values = np.asarray(mask if mask.mode[0] in "IF" else mask.convert("L"))
+        grey = mask if mask.mode[0] in "IF" or mask.mode == "L" else mask.convert("L")
+        # Most of a mask is zero, and Pillow finds the rest without copying it.
+        x, y, *far = (grey.getbbox() if grey.mode == "L" else None) or (0, 0, *upright)
+        values = np.asarray(grey.crop((x, y, far[0], far[1])))
     by_row, by_column = values.max(axis=1), values.max(axis=0)
     rows, columns = (np.flatnonzero(peak > by_row.max() / 2) for peak in (by_row, by_column))
     if not rows.size:
         return None
+    rows, columns = rows + y, columns + x
     return float(columns[0]), float(rows[0]), float(columns[-1] + 1), float(rows[-1] + 1)

@@ -61,8 +61,10 @@ def show_result(folder: Path, shown: list[str]) -> None:
     marks += ["transductive"] * (result.protocol == "transductive")
     say(f"Results of {result.experiment} ({', '.join(marks)}), with 95% intervals", "bold")
     header = ["stage", "domain", "split", "n", "positives", "ROC AUC", "PR AUC", "accuracy"]
-    show_table(header, map(_line, rows))
-    left_out = [x for x in result.evaluations if x.left_out and x.model == result.model]
+    show_table(header, (_line(row) for row in rows if row["n"] != "0" or row["split"] == "test"))
+    left_out = [
+        x for x in result.evaluations if x.left_out and x.model == result.model and x.split != "cv"
+    ]
     notes = [note for note in result.notes if note not in shown] + [
         f"{x.left_out} of {x.domain}'s {x.split} images are not scored: the model or an ancestor "
         "trained on them or on their group."

@@ -20,9 +20,7 @@ NOISE = 1e-3  # logits this close may swap places on another machine
 UNCALIBRATED = (
     "NOT CALIBRATED: this model has no validation or out-of-fold scores with both classes. Its "
     "probability is the plain sigmoid of its logit, and its threshold of 0.5 aims at no "
-    "sensitivity. Run again with both classes labelled and val in score=. With no source, your "
-    "labels must be cross-validated: set data.few_labels above their number, and aada.rounds=0 "
-    "if every image has one."
+    "sensitivity. Run again with both classes labelled and val in score=."
 )
 
 

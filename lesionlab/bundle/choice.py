@@ -58,7 +58,9 @@ def _of_runs(runs_dir: Path) -> Choice:
 
 def _line_of_work(job: Result) -> tuple[object, ...]:
     seeds = job.seed, job.pretext_seed, job.split_seed
-    return job.experiment, job.target, seeds, job.config["campaign"]
+    data = job.data, job.source, job.target, job.label_fraction, job.config["campaign"]
+    method = job.experiment, job.backbone, job.pretext, job.probe, job.sampler, job.augment
+    return method, data, seeds
 
 
 def _of_job(folder: Path, job: Result, reason: str) -> Choice:

@@ -34,6 +34,7 @@ DATA = {
     "margin": NUMBER,
     "size": rules.Rule("from 32 to 2048", lambda x: whole(32).holds(x) and x <= 2048),
     "allow_missing": FLAG,
+    "hide_labels": FLAG,
     "few_labels": whole(0),
     "folds": whole(2),
     "repeats": whole(1),

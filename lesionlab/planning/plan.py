@@ -90,6 +90,8 @@ class Plan:
     def _cross_validation(self, model: Model, last: bool) -> list[Scoring]:
         study, data = self.study, self.chain.settings["data"]
         domain = study.cross_validated
+        if model.round and (self.campaign or study.pool()["given"].any()):
+            domain = study.target  # however many its labels, a clinic's threshold needs them
         if domain is None or not (last or model.round is None):
             return []
         if model.round:

@@ -17,6 +17,12 @@ from lesionlab.planning.stage import Stage
 from lesionlab.store import Store
 
 
+NO_ORACLE = (
+    "No rounds were run. To label more images, add oracle=human campaign=DIR. To simulate rounds "
+    "with the table's own labels, add data.hide_labels=true."
+)
+
+
 @dataclass(frozen=True)
 class Round:
     number: int
@@ -81,16 +87,13 @@ class Loop:
         if number > config["rounds"]:
             return False
         simulated = isinstance(self.oracle, SimulatedOracle)
-        if simulated and open_rows["label"].isna().any():
-            if open_rows["label"].isna().all():
-                self.notes.append(
-                    "The other images have no labels to simulate rounds with. To label some, "
-                    "add oracle=human campaign=DIR."
-                )
-                return False
+        if simulated:
             open_rows = open_rows.dropna(subset="label")
         if open_rows.empty:
-            self.notes.append(f"The pool ran out after round {number - 1}.")
+            unasked = simulated and number == 1
+            self.notes.append(
+                NO_ORACLE if unasked else f"The pool ran out after round {number - 1}."
+            )
             return False
         tests = open_rows.iloc[:0] if simulated else self._test_queries()
         wanted = min(config["labels_per_round"] - len(tests), open_rows["lesion"].nunique())

@@ -152,11 +152,9 @@ def _own(rows: pd.DataFrame, settings: Settings) -> pd.Series:
 
 
 def _given(rows: pd.DataFrame, settings: Settings, domains: Domains) -> pd.Series:
-    """A target's labels count from the start, unless they are all there to simulate rounds with."""
-    target, labelled = rows["domain"] == domains.target, rows["label"].notna()
-    rounds = any(stage.get("rounds") for stage in settings.stages.values())
-    simulated = rounds and settings["oracle"] == "simulated" and labelled[target].all()
-    return _own(rows, settings) & labelled & ~(target & simulated)
+    """The labels of the user's table count from the start, unless they are to be asked for."""
+    hidden = (rows["domain"] == domains.target) & settings["data"]["hide_labels"]
+    return _own(rows, settings) & rows["label"].notna() & ~hidden
 
 
 def _cross_validated(rows: pd.DataFrame, settings: Settings, domains: Domains) -> str | None:

@@ -74,9 +74,9 @@ def read_result(folder: Path) -> Result:
 
 
 def result_folders(runs_dir: Path) -> list[Path]:
-    """The folder of every finished job, oldest first."""
-    files = runs_dir.glob(f"results/[!.]*/{RESULT}")
-    return [file.parent for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)]
+    """The folder of every finished job, in the order in which they were last run or repeated."""
+    folders = (file.parent for file in runs_dir.glob(f"results/[!.]*/{RESULT}"))
+    return sorted(folders, key=lambda folder: folder.stat().st_mtime_ns)
 
 
 def read_predictions(path: Path) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """Turning a finished plan into a job's result folder."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -35,6 +37,8 @@ def write_result(plan: Plan, store: Store) -> tuple[Result, pd.DataFrame] | None
     """The job's result and its table; None if an earlier job has written the same."""
     folder = result_folder(plan, store)
     if folder.exists():
+        with suppress(OSError):  # someone else's runs can still be looked at
+            os.utime(folder)  # it is the newest again, which `export` goes by
         return None
     with FileLock(store.root / "locks" / folder.name):
         if folder.exists():

@@ -1,14 +1,31 @@
 """Any timm network as a feature extractor that carries its own preprocessing."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-import timm
 import torch
-from timm.models import group_parameters, is_model_in_modules
 from torch import Tensor, nn
 
 from datamodules.errors import UserError, nearest
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Make a module that is not loaded yet look as if it were not installed."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]
+
+
+with _hidden("wandb"):  # timm would import it, for its own training script
+    import timm
+    from timm.models import group_parameters, is_model_in_modules
 
 POOLINGS = ("default", "token_and_mean")
 

@@ -35,10 +35,12 @@ def copy(job, runs, tmp_path):
 
 def test_the_newest_job_of_one_line_of_work_is_taken(job, copy):
     later = shutil.copytree(job("knn"), copy.with_name("later"))
+    record = json.loads((later / "result.json").read_text())
+    (later / "result.json").write_text(json.dumps(record | {"probe": None}))
     shutil.copytree(model(job("knn")), model(later), dirs_exist_ok=True)
     for old, new in ((copy, later), (later, copy)):
-        os.utime(old / "result.json", (1, 1))
-        os.utime(new / "result.json", (2, 2))
+        os.utime(old, (1, 1))
+        os.utime(new, (2, 2))
         choice = choose(copy.parents[1])
         assert choice.stage == model(new)
         assert f"{new.name}, the newest of 2" in choice.reason
@@ -157,7 +159,7 @@ def test_few_labels_of_a_clinic_are_calibrated_out_of_fold(pictures, tmp_path):
     images = [shutil.copy(pictures[name], tmp_path) for name in rows.id]
     pd.DataFrame({"image": images, "label": rows.label}).to_csv(tmp_path / "t.csv", index=False)
     data = ["data=table", f"data.path={tmp_path}/t.csv", "data.folds=2", "data.repeats=1"]
-    run(tmp_path / "runs", "adapt", "aada.rounds=0", data=data)
+    run(tmp_path / "runs", "adapt", data=data)
     export(tmp_path / "runs", tmp_path / "out", 0.8)
     folds = pd.read_csv(next(tmp_path.glob("runs/scores/*/calibration.csv")))
     shutil.rmtree(tmp_path / "runs")

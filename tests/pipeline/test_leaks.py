@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from tests.running import model, planned, result, run, table
 
-PAIR = ["source=north", "target=south", "data.few_labels=0"]
+PAIR = ["source=north", "target=south", "data.few_labels=0", "data.hide_labels=true"]
 
 
 def weights(folder):

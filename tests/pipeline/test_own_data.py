@@ -86,3 +86,14 @@ def test_nothing_is_written_beside_the_images(clinic, few, runs):
     before = sorted(clinic.folder.iterdir())
     run(runs, "dino_probe", *FOLDS, data=data)
     assert sorted(clinic.folder.iterdir()) == before
+
+
+def test_many_labels_are_split_and_still_calibrated_out_of_fold(clinic, runs):
+    data = clinic.save(clinic.table.drop(columns="domain"))
+    job = planned(runs, "adapt", "data.few_labels=50", *FOLDS, data=data)
+    scores = table(job.run()).set_index("split")
+    pool, test = (set(job.study.part("clinic", part)["id"]) for part in ("pool", "test"))
+    assert set(job.plan.models[-1].stage.rows["answered"]["id"]) == pool
+    assert scores.loc["test", "n"] == len(test)
+    calibration = (runs / scores.loc["cv", "predictions"]).with_name("calibration.csv")
+    assert set(pd.read_csv(calibration)["image_id"]) == pool
