@@ -10,11 +10,12 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from callbacks.collapse_alarm import CollapseWarning
 from callbacks.resumable import AtomicCheckpointIO, Resumable
@@ -86,7 +87,7 @@ class LocalMachine:
 
     def _trainer(self, callbacks: list[Callback], loggers: list[Logger]) -> Trainer:
         settings = self.work.settings
-        usual = {
+        usual: dict[str, Any] = {
             "log_every_n_steps": min(10, settings["epoch_steps"]),
             "num_sanity_val_steps": 0,
             "enable_model_summary": False,
@@ -106,9 +107,9 @@ class LocalMachine:
             }
         # Named, or Lightning would take a Slurm job's tasks for its own ranks.
         cluster = TorchElasticEnvironment() if self.distributed else LightningEnvironment()
-        precision = "32-true" if self.work.on_features else self.precision_name
+        placed["precision"] = "32-true" if self.work.on_features else self.precision_name
         return Trainer(
-            **usual | self.options.trainer | placed | {"precision": precision},
+            **usual | self.options.trainer | placed,
             max_epochs=settings["epochs"],
             callbacks=callbacks,
             logger=loggers,

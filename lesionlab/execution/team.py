@@ -38,7 +38,7 @@ class Team:
         self._work(0, lambda: False)
 
     def _work(self, node: int, called_off: Callable[[], bool]) -> None:
-        environment = {"OMP_NUM_THREADS": str(self.threads)}
+        environment = {"OMP_NUM_THREADS": str(self.threads), "TORCH_CPP_LOG_LEVEL": "ERROR"}
         if self.nodes == 1:
             loopback = "lo0" if sys.platform == "darwin" else "lo"
             environment |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}

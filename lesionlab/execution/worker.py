@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import traceback
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,13 +48,16 @@ def _torchrun(folder: Path, node: int, nodes: int, devices: int) -> None:
         *("--module", "lesionlab.execution.worker", "rank", *sys.argv[1:]),
     ]
     try:
-        with suppress(SignalException):
-            run.run(run.parse_args(arguments))
+        run.run(run.parse_args(arguments))
+    except SignalException:  # the job has called the work off
+        pass
     except ChildFailedError as error:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # torchrun's handler would print a traceback
         for failure in error.failures.values():
             if failure.exitcode < 0 and failure.exitcode != -signal.SIGTERM:
                 write_text(folder / f"node-{node}.message", killed("A worker", failure.exitcode))
         write_text(folder / f"node-{node}.failed", "")
+    os._exit(0)  # torch takes a second to unload
 
 
 def _rank(folder: Path, node: int, nodes: int, devices: int) -> None:
@@ -81,6 +83,7 @@ def _rank(folder: Path, node: int, nodes: int, devices: int) -> None:
 
 def _train(folder: Path, rank: int, ranks: int) -> dict[str, Any]:
     import torch
+    from torch.distributed import FileStore  # type: ignore[attr-defined]
 
     from lesionlab.execution.machine import LocalMachine
     from lesionlab.execution.order import Order
@@ -96,7 +99,7 @@ def _train(folder: Path, rank: int, ranks: int) -> dict[str, Any]:
     on_gpu = machine.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(machine.device)
-    store = torch.distributed.FileStore(str(folder / "ranks.store"), ranks)
+    store = FileStore(str(folder / "ranks.store"), ranks)
     backend = "nccl" if on_gpu else "gloo"
     torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=ranks)
     record = machine.run()
