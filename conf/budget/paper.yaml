@@ -3,7 +3,7 @@ name: paper
 image_size: 224
 cache_size: 400
 probe: {times: 20, images: 2000}
-pirl: {epochs: 1000, max_steps: null, lr: 0.001}
+pirl: {epochs: 1000, max_steps: null, optimizer: sgd, lr: 0.001}
 finetune: {epochs: 100, max_steps: null, optimizer: sgd, lr: 0.001, schedule: constant}
 dino:
   head_epochs: 30

@@ -3,7 +3,7 @@ name: smoke
 image_size: 48
 cache_size: 64
 probe: {times: 2, images: 200}
-pirl: {epochs: 2, max_steps: 16, lr: 0.01}
+pirl: {epochs: 2, max_steps: 16, optimizer: adamw, lr: 0.002}
 finetune: {epochs: 6, max_steps: 48, optimizer: adamw, lr: 0.003, schedule: cosine}
 dino:
   head_epochs: 1

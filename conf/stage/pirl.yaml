@@ -13,7 +13,7 @@ negatives: 1000
 temperature: 0.07
 transformed_weight: 0.5
 bank_momentum: 0.5
-optimizer: sgd
+optimizer: ${budget.pirl.optimizer}
 lr: ${budget.pirl.lr}
 momentum: 0.9
 weight_decay: 0.0
