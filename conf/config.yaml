@@ -45,6 +45,7 @@ split_seed: 0
 runs_dir: runs
 cache_dir: ${runs_dir}/cache
 checkpoint_seconds: 60  # the least time between two checkpoints
+compile: null  # a mode of torch.compile for the backbone; reduce-overhead uses CUDA graphs
 dry_run: false  # print the plan and stop
 
 hydra:

@@ -26,6 +26,7 @@ TOP = {
     "label_fraction": FRACTION,
     "oracle": one_of("simulated", "human"),
     "checkpoint_seconds": NUMBER,
+    "compile": one_of("default", "reduce-overhead", "max-autotune") | NULL,
 }
 # The application's part of `data`. The rest goes to the reader.
 DATA = {

@@ -28,6 +28,7 @@ from lesionlab.planning.stage import runner
 from lesionlab.stages.inputs import images
 from lesionlab.stages.work import Work, built
 from lesionlab.store import CHECKPOINT
+from lightning_modules.components.backbones import Backbone
 
 T = TypeVar("T")
 
@@ -39,10 +40,8 @@ class LocalMachine:
         hardware.tune_process()
         self.work, self.options, self.distributed = work, options, distributed
         self.leads = not distributed or os.environ["RANK"] == "0"
-        devices, local_rank = (
-            options.trainer["devices"],
-            int(os.environ["LOCAL_RANK"]) if distributed else 0,
-        )
+        devices = options.trainer["devices"]
+        local_rank = int(os.environ["LOCAL_RANK"]) if distributed else 0
         index = devices[local_rank] if isinstance(devices, list) else local_rank
         self.device = hardware.choose_device(options.trainer["accelerator"], index)
         self.precision_name = hardware.choose_precision(
@@ -63,6 +62,9 @@ class LocalMachine:
         self, module: LightningModule, data: LightningDataModule, callbacks: Sequence[Callback] = ()
     ) -> bool:
         work, workshop = self.work, self.work.output.parent
+        if mode := self.options.config["compile"]:
+            for backbone in (x for x in module.modules() if isinstance(x, Backbone)):
+                backbone.compile(mode=mode, dynamic=False)  # a graph for each size of view
         judges = [*callbacks, *self._watchers()]
         progress, lines = TrainingProgress(work.name), LinesLogger(workshop / "metrics.jsonl")
         checkpoint = workshop / CHECKPOINT

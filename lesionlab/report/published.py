@@ -13,6 +13,7 @@ _PRETEXTS = {"scratch": "none", "tf": "none", "jigsaw": "jigsaw", "rotation": "r
 _HARMLESS = re.compile(
     r"experiment|sweep|data|data\.(root|crop)|backbone|budget|protocol|pretext|probe|augment"
     r"|label_fraction|(pretext_|split_)?seed|(runs|cache)_dir|checkpoint_seconds|dry_run"
+    r"|compile"
     r"|(logger|hydra)\b.*|.*workers"
     r"|trainer|trainer\.(devices|num_nodes|accelerator|enable_progress_bar)"
 )
