@@ -7,7 +7,7 @@ from datamodules.errors import UserError
 from lesionlab import caches
 from lesionlab.config.compose import settings_for
 from lesionlab.console import say, show_table, track
-from lesionlab.planning.reading import Domains, read_rows
+from lesionlab.planning.reading import Domains, read_rows, require_images
 from lesionlab.planning.study import split_study
 
 
@@ -25,6 +25,8 @@ def check_data(overrides: list[str]) -> None:
         say(note)
     if study.cross_validated:
         say(f"{study.cross_validated} has few labels, so it is scored by cross-validation.")
+    if settings["campaign"]:
+        say("A campaign keeps the split that it has stored, which may differ from this one.")
     missing = listed[(listed["path"] == "") & listed["domain"].isin(domains.required)]
     for name, (found, total) in study.coverage.items():
         if found < total and name not in domains.required:
@@ -40,6 +42,13 @@ def check_data(overrides: list[str]) -> None:
             f"Missing files: {len(missing)}. Broken files: {len(broken)}. Put them right or take "
             "them out; data.allow_missing=true goes on without the missing ones."
         )
+    for name in domains.required:
+        require_images(listed, name, allow_missing=True)
+    classes = study.part(study.source, "train")["label"].nunique()
+    if chosen:
+        study.labelled(settings["label_fraction"], settings["seed"])
+    elif classes < 2:
+        say(f"{study.source} lacks labels of a class, so it can only be a target, as in adapt.")
     say("The data is ready to train on.", "green")
 
 

@@ -95,7 +95,9 @@ class Job:
 
         round, folder = self.plan.loop.waiting, shlex.quote(str(self.settings["campaign"]))
         if round is None:
-            say(f"The campaign has no open queries. Raise {self.plan.loop.name}.rounds for more.")
+            loop = self.plan.loop
+            more = "Add images" if loop.ran_out else f"Raise {loop.name}.rounds"
+            say(f"The campaign has no open queries. {more} for more.")
             return
         sheet = export_queries(self.campaign.folder)
         say(f"Round {round} is waiting for {self.campaign.waiting(round)} answers.", "bold")

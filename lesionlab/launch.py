@@ -8,7 +8,7 @@ from hydra._internal.utils import get_args_parser
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
-from lesionlab.config.compose import explained, settings_of
+from lesionlab.config.compose import explained, quoted, settings_of
 from lesionlab.config.defaults import register_resolvers
 from lesionlab.failures import reported
 from lesionlab.sweeps.grid import checked_grid
@@ -36,6 +36,7 @@ def sweep(overrides: list[str], config_dir: str | None) -> None:
 def main() -> None:
     register_resolvers()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us
+    sys.argv[1:] = map(quoted, sys.argv[1:])
     given = get_args_parser().parse_intermixed_args()
     shows = given.help or given.hydra_help or given.cfg or given.info or given.shell_completion
     with reported():

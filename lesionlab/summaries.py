@@ -1,6 +1,7 @@
 """The plan that a run prints first, and the results that it prints last."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -62,25 +63,28 @@ def show_result(folder: Path, shown: list[str]) -> None:
     say(f"Results of {result.experiment} ({', '.join(marks)}), with 95% intervals", "bold")
     header = ["stage", "domain", "split", "n", "positives", "ROC AUC", "PR AUC", "accuracy"]
     show_table(header, (_line(row) for row in rows if row["n"] != "0" or row["split"] == "test"))
-    left_out = [
-        x for x in result.evaluations if x.left_out and x.model == result.model and x.split != "cv"
-    ]
+    left_out = [x for x in result.evaluations if x.left_out and x.model == result.model]
     notes = [note for note in result.notes if note not in shown] + [
         f"{x.left_out} of {x.domain}'s {x.split} images are not scored: the model or an ancestor "
         "trained on them or on their group."
         for x in left_out
     ]
+    if left_out and result.config["init"] and result.data == "table":
+        notes.append(
+            "If that model is another clinic's, and only the ids are alike, give your own a name "
+            "with data.domain=."
+        )
     if result.label_fraction < 1 and any("kept epoch" in note for note in result.notes):
         notes.append("Early stopping still used every label of the validation set.")
     for note in notes:
-        say(note, "yellow" if "WORSE" in note or "collapsed" in note else None)
+        say(note, "yellow" if re.search("WORSE|collapsed|ONE CLASS", note) else None)
     say(f"Saved in {folder}")
 
 
 def _line(row: dict[str, Any]) -> list[str]:
     stage = row["stage"]
     if row["round"]:
-        stage += f" {float(row['round']):.0f} ({row['target_labels']} labels)"
+        stage += f" {float(row['round']):.0f} ({row['target_labels']} lesions)"
     figures = [_figure(row, metric) for metric in ("roc_auc", "pr_auc", "accuracy")]
     return [stage, row["domain"], row["split"], row["n"], row["positives"], *figures]
 

@@ -3,7 +3,7 @@ name: quick
 image_size: 224
 cache_size: 256
 probe: {times: 2, images: 400}
-pirl: {epochs: 100, max_steps: 200, optimizer: adamw, lr: 0.0005}
+pirl: {epochs: 100, max_steps: 200, optimizer: sgd, lr: 0.01}
 finetune: {epochs: 30, max_steps: 320, optimizer: adamw, lr: 0.0005, schedule: cosine}
 dino:
   head_epochs: 3

@@ -142,6 +142,12 @@ class Campaign:
         }
         return pd.DataFrame(columns).astype(float).set_axis(rows.index)
 
+    def absent(self, rows: pd.DataFrame) -> list[str]:
+        """The images that were given a label, and whose lesions are not among `rows`."""
+        with self._transaction() as db:
+            present = set(_recognise(db, identity.comparable(rows))[2])
+            return [x.id for x in _queries(db) if x.answer in LABELS and x.query not in present]
+
     def remember_command(self, argv: list[str], cwd: Path) -> None:
         """Keep what the page runs to start the next round."""
         with self._transaction(write=True) as db:

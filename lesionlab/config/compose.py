@@ -9,7 +9,14 @@ from typing import Any, cast
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import (
+    ConfigCompositionException,
+    HydraException,
+    MissingConfigException,
+    OverrideParseException,
+)
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -20,6 +27,9 @@ from lesionlab.config.settings import Settings, checked
 
 # Where `+` may add a key. The readers and Lightning's signature check those.
 OPEN = ("hydra.", "hydra/", "trainer.", "data.domains.")
+_PATHS = re.compile(
+    r"(runs|cache)_dir|campaign|init|backbone.weights|data.(root|path|images|.*ids)"
+)
 
 
 class UnknownSettingError(UserError):
@@ -52,9 +62,21 @@ def settings_of(config: DictConfig) -> Settings:
 def settings_for(overrides: Sequence[str]) -> Settings:
     """The settings that a run with these overrides would have."""
     try:
-        return settings_of(composed(overrides))
+        return settings_of(composed([*map(quoted, overrides)]))
     except HydraException as error:
         raise explained(error, overrides) from error
+
+
+def quoted(argument: str) -> str:
+    """Quote a path that Hydra's grammar would refuse, such as one with an accent or brackets."""
+    key, _, value = argument.partition("=")
+    if not _PATHS.fullmatch(_key(key)):
+        return argument
+    try:
+        OverridesParser.create().parse_overrides([argument])
+    except HydraException:
+        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+    return argument
 
 
 def composed(overrides: Sequence[str], folders: Sequence[str] = ()) -> DictConfig:
@@ -77,6 +99,11 @@ def explained(error: HydraException, arguments: Sequence[str]) -> UserError:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return UserError(f"There is no {group} '{name}'. {nearest(name, error.options)}")
+    if isinstance(error, OverrideParseException):
+        return UserError(
+            f"Cannot read {error.override}. Write KEY=VALUE, and quote a value that has accents "
+            "or punctuation twice, once for the shell: 'KEY=\"VALUE\"'."
+        )
     refused = re.search(r"Could not override '([^']+)'", message)
     if not (isinstance(error, ConfigCompositionException) and refused):
         return UserError(message)

@@ -135,6 +135,10 @@ def _check_together(settings: Settings) -> None:
         and settings["protocol"] != "inductive",
         "A dry run would start the campaign. Leave out dry_run= or oracle=human.": human
         and settings["dry_run"],
+        "This experiment chooses its own starting weights, so it cannot take init=.": settings[
+            "init"
+        ]
+        and settings["start"] != "pretrained",
         "Rounds must be the last stage.": "rounds" in kinds[:-1],
         "This experiment has no classifier for probe= to replace.": probe and "probe" not in kinds,
         "Only probe=sigmoid can be adapted afterwards.": settings.adapts

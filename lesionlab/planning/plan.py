@@ -1,5 +1,6 @@
 """A whole job: its chain, its rounds, and what is scored."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain as joined
 
@@ -47,6 +48,7 @@ class Plan:
         self, settings: Settings, study: Study, campaign: Campaign | None, store: Store, need: Need
     ) -> None:
         self.chain, self.study, self.campaign = Chain(settings, study, need), study, campaign
+        _require_source(settings, study)
         self.splits, self.notes = settings["score"], list[str]()
         stages = list(self.chain.stages())
         self.models = [Model(x, x.name, x.recipe) for x in stages if x.has_head]
@@ -57,18 +59,26 @@ class Plan:
             recipe = self.chain.recipe(name, stages[-1])
             rounds = [x for x in self.loop.rounds() if x.model.has_head]
             self.models += [Model(x.model, name, recipe, x) for x in rounds]
-            self.notes += self.loop.notes
-        elif study.source is None and not self.models:
-            raise UserError(
-                f"{settings['name']} needs a source to adapt from. Set source= to another domain, "
-                "or use +experiment=adapt, which can start without one."
-            )
         self.scorings = list(joined.from_iterable(map(self._scorings, self.models)))
         for scoring in self.scorings:
             need(scoring.stage)
+        self.notes += self._remarks(stages)
+
+    def _remarks(self, stages: list[Stage]) -> Iterator[str]:
+        """What a reader of the results might wrongly take for granted."""
+        study = self.study
         tested = {x.domain for x in self.scorings if x.split in ("test", "cv")}
-        if "test" in self.splits and (unscored := [x for x in study.scored if x not in tested]):
-            self.notes.append(f"Not scored, for want of test labels: {', '.join(unscored)}.")
+        unscored = [x for x in (study.source, *study.scored) if x and x not in tested]
+        if "test" in self.splits and unscored:
+            yield f"Not scored, for want of test labels: {', '.join(unscored)}."
+        if stages[0].has_head and any(stage.kind == "pretext" for stage in stages):
+            yield "The pretext changes the backbone, so the classifier of init= is dropped."
+        if self.loop and study.source is None:
+            yield "With no source there is nothing to align: only the target's labels are learnt."
+            taught = self.models[-1].stage.rows.get("answered") if self.models else None
+            if taught is not None and taught["label"].nunique() < 2:
+                yield "The labels so far are all of ONE CLASS, so this model tells nothing apart."
+        yield from self.loop.notes if self.loop else ()
 
     def _scorings(self, model: Model) -> list[Scoring]:
         study, last = self.study, model is self.models[-1]
@@ -100,7 +110,8 @@ class Plan:
             rows = study.part(domain, "train", "pool").dropna(subset="label")
         if rows.empty:
             return []
-        if domain != study.source and not model.round:  # it has learnt none of these labels
+        read = (part["group"] for x in model.stage.ancestry() for part in x.rows.values())
+        if not model.round and not any(groups.isin(rows["group"]).any() for groups in read):
             return [self._scoring(model, domain, "cv", rows)]
         folds = splits.folds(
             rows, data["folds"], data["repeats"], self.chain.settings["split_seed"]
@@ -132,3 +143,13 @@ class Plan:
         stage = Stage("score", settings, study.preparation, model.stage, {"scored": rows})
         recipe = digest(model.recipe, study.fingerprint(domain), settings, stage.code)
         return Scoring(model, domain, split, stage, recipe)
+
+
+def _require_source(settings: Settings, study: Study) -> None:
+    if study.source is None and not settings.has("rounds"):
+        raise UserError(
+            f"{settings['name']} needs a source to adapt from. Set source= to another domain, "
+            "or use +experiment=adapt, which can start without one."
+        )
+    if study.source is None and settings["label_fraction"] < 1:
+        raise UserError("label_fraction is a share of the source's labels, and there is no source.")

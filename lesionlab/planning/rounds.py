@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -15,7 +15,6 @@ from lesionlab.planning.chain import Chain
 from lesionlab.planning.oracles import Oracle, SimulatedOracle
 from lesionlab.planning.stage import Stage
 from lesionlab.store import Store
-
 
 NO_ORACLE = (
     "No rounds were run. To label more images, add oracle=human campaign=DIR. To simulate rounds "
@@ -45,7 +44,13 @@ class Loop:
     store: Store
     unplanned: int = 0  # rounds that depend on queries still to be chosen
     waiting: int | None = None  # the round that a person has yet to finish
-    notes: list[str] = field(default_factory=list)
+    ran_out: int | None = None  # the round for which there was nothing left to ask
+
+    @property
+    def notes(self) -> list[str]:
+        if self.ran_out == 1 and isinstance(self.oracle, SimulatedOracle):
+            return [NO_ORACLE]
+        return [f"The pool ran out after round {self.ran_out - 1}."] if self.ran_out else []
 
     @property
     def config(self) -> dict[str, Any]:
@@ -57,7 +62,6 @@ class Loop:
         for number in count():
             answers = self.oracle.answers(pool)
             asked = answers["round"] <= number
-            # The table wins: a label that reached it after the answer is likely a biopsy's.
             labels = given.fillna(answers["label"].where(asked))
             done = pool["lesion"].isin(pool.loc[asked | pool["given"], "lesion"])
             parent = model if self.config["warm_start"] else self.start
@@ -90,10 +94,7 @@ class Loop:
         if simulated:
             open_rows = open_rows.dropna(subset="label")
         if open_rows.empty:
-            unasked = simulated and number == 1
-            self.notes.append(
-                NO_ORACLE if unasked else f"The pool ran out after round {number - 1}."
-            )
+            self.ran_out = number
             return False
         tests = open_rows.iloc[:0] if simulated else self._test_queries()
         wanted = min(config["labels_per_round"] - len(tests), open_rows["lesion"].nunique())

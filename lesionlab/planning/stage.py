@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,10 +16,10 @@ from lesionlab.config.source_code import code_digest, targets
 
 SCORING = ("score", "cross_validation")
 TRAINING = ("pretext", "classifier", "adaptation", "rounds")
-# Training reads pixels and labels. These kinds also read, and write out, who an image is of.
-_NAMING = {"query": ("id", "lesion")} | dict.fromkeys(
-    SCORING, ("id", "lesion", "patient", "group", "domain", "age", "site", "sex")
-)
+# Besides pixels and labels, a stage's output holds who its images are of: a model remembers what
+# it has seen, and a score lists its images.
+_NAMES = ("id", "lesion", "patient")
+_DETAILS = ("group", "domain", "age", "site", "sex")
 
 
 def digest(*parts: object) -> str:
@@ -50,6 +51,12 @@ class Stage:
     def kind(self) -> str:
         return str(self.settings["kind"])
 
+    def ancestry(self) -> Iterator["Stage"]:
+        """This stage, its parent, and so on."""
+        yield self
+        if self.parent:
+            yield from self.parent.ancestry()
+
     @property
     def modules(self) -> list[str]:
         return [runner(self.kind), *targets(self.settings)]
@@ -60,7 +67,7 @@ class Stage:
 
     @cached_property
     def key(self) -> str:
-        crop, columns = self.preparation.crop, _NAMING.get(self.kind, ())
+        crop, columns = self.preparation.crop, _NAMES + (_DETAILS if self.kind in SCORING else ())
         return digest(
             self.settings,
             {role: rows_digest(rows, crop, columns) for role, rows in self.rows.items()},

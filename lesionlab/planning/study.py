@@ -11,6 +11,7 @@ from datamodules.errors import UserError, some
 from datamodules.images import Preparation
 from lesionlab.campaign.store import Campaign
 from lesionlab.config.settings import Settings
+from lesionlab.planning.enrolment import enrolled
 from lesionlab.planning.reading import Domains, coverage, read_rows, require_images
 from lesionlab.planning.stage import rows_digest
 
@@ -115,8 +116,8 @@ def split_study(
     rows = rows.assign(part=_parts(rows, domains.source, few, settings["split_seed"]))
     rows = rows[rows["path"] != ""]
     if campaign:
-        target = rows[rows["domain"] == domains.target]
-        rows.loc[target.index, "part"] = campaign.enrol(target.assign(split=target["part"]))
+        target = enrolled(rows[rows["domain"] == domains.target], campaign, settings, notes)
+        rows = pd.concat([rows.drop(target.index), target]).sort_index()
     rows = _without_leaks(rows, domains, notes)
     crop = _crop(rows, data["crop"], crop_of_init)
     return Study(

@@ -1,7 +1,6 @@
 """Turning a finished plan into a job's result folder."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from datamodules.spreadsheet import write_csv
 from lesionlab.config.source_code import code_digest
 from lesionlab.model_files import PREDICTIONS, RECORD, read_json
 from lesionlab.planning.plan import Plan, Scoring
-from lesionlab.planning.stage import Stage, digest
+from lesionlab.planning.stage import digest
 from lesionlab.planning.start import backbone_name
 from lesionlab.results.records import RESULT, Evaluation, Result, read_predictions
 from lesionlab.results.table import results_table
@@ -68,7 +67,7 @@ def _result(plan: Plan, store: Store) -> Result:
     datasets = {*study.rows["dataset"].unique(), *(x for step in lineage for x in step["datasets"])}
     notes = [
         f"{stage.name}: {note}."
-        for stage in reversed(list(_ancestry(last)))
+        for stage in reversed(list(last.ancestry()))
         for note in read_json(store.folder(stage) / RECORD)["notes"]
     ]
     chosen = {
@@ -105,7 +104,7 @@ def _result(plan: Plan, store: Store) -> Result:
 def _evaluation(scoring: Scoring, store: Store) -> Evaluation:
     model, file = scoring.model, store.folder(scoring.stage) / PREDICTIONS
     offered = pd.concat(rows["id"] for rows in scoring.stage.rows.values()).nunique()
-    taught = (len(x.rows["labelled"]) for x in _ancestry(model.stage) if "labelled" in x.rows)
+    taught = (len(x.rows["labelled"]) for x in model.stage.ancestry() if "labelled" in x.rows)
     return Evaluation(
         stage=model.name,
         round=model.round.number if model.round else None,
@@ -118,9 +117,3 @@ def _evaluation(scoring: Scoring, store: Store) -> Evaluation:
         model=str(store.folder(model.stage).relative_to(store.root)),
         predictions=str(file.relative_to(store.root)),
     )
-
-
-def _ancestry(stage: Stage | None) -> Iterator[Stage]:
-    while stage:
-        yield stage
-        stage = stage.parent

@@ -107,3 +107,13 @@ def test_transductive_runs_see_every_image_and_score_all_but_the_queried(shared_
     scored = pd.read_csv(folder / "predictions.csv").query("domain == 'warm'")
     assert set(scored["image_id"]) == set(target.loc[~target["group"].isin(asked), "id"])
     assert result(folder)["protocol"] == "transductive"
+
+
+def test_patients_named_after_training_are_still_left_out(clinic, runs):
+    rows = clinic.table[["image", "label", "domain"]].assign(split="train")
+    rows.loc[rows["domain"] == "south", "split"] = ""
+    pair = ["source=north", "target=south", "data.folds=2", "data.repeats=1"]
+    assert table(run(runs, "dino_probe", *pair, data=clinic.save(rows)))["left_out"].sum() == 0
+    rows["patient_id"] = rows.groupby("domain").cumcount() % 40
+    scores = table(run(runs, "dino_probe", *pair, data=clinic.save(rows)))
+    assert scores.query("domain == 'south'")["n"].item() == 0

@@ -65,7 +65,7 @@ def test_problems_are_all_listed_in_one_pass_and_stop_training(clinic, runs, cap
     shutil.copy(clinic.file(original), clinic.file(copy))
     rows.loc[rows["image"] == copy, "split"] = "test"
     data = clinic.save(rows)
-    with pytest.raises(UserError, match="Missing files: 1. Broken files: 1"):
+    with pytest.raises(UserError, match=r"Missing files: 1\. Broken files: 1"):
         check_data([*data, *SMALL, f"runs_dir={runs}"])
     printed = capsys.readouterr().out
     assert f"  {missing} (clinic)" in printed
@@ -97,3 +97,25 @@ def test_many_labels_are_split_and_still_calibrated_out_of_fold(clinic, runs):
     assert scores.loc["test", "n"] == len(test)
     calibration = (runs / scores.loc["cv", "predictions"]).with_name("calibration.csv")
     assert set(pd.read_csv(calibration)["image_id"]) == pool
+
+
+def test_dann_on_mostly_labelled_images_is_scored_out_of_fold(clinic, runs):
+    folder = run(runs, "adapt", "source=north", "target=south", *FOLDS, data=clinic.save())
+    scores = table(folder).query("split == 'cv'")
+    assert list(scores["stage"]) == ["classifier", "dann", "aada"]
+    assert set(scores["n"]) == {(clinic.table["domain"] == "south").sum()}
+
+
+@pytest.mark.parametrize("name", ["Hautärzte", "O'Neil", "clinic (2)", "a b"])
+def test_a_path_is_taken_as_typed(clinic, few, runs, name):
+    data = clinic.save(few)
+    moved = clinic.folder.rename(clinic.folder.with_name(name))
+    job = planned(runs, "tf", data=[*data, f"data.path={moved}/lesions.csv"])
+    assert job.study.coverage == {"clinic": [len(few), len(few)]}
+
+
+def test_the_check_fails_where_the_experiment_would(clinic, few, runs):
+    data = [*clinic.save(few.query("label == 0")), *SMALL, f"runs_dir={runs}"]
+    check_data(["+experiment=adapt", *data])
+    with pytest.raises(UserError, match="both classes"):
+        check_data(["+experiment=tf", *data])

@@ -59,6 +59,8 @@ def test_images_labels_and_moves(clinic, runs, tmp_path):
         )
         return new(planned(runs, "tf_jigsaw", data=data))
 
+    clinic.save(clinic.table.assign(age=50))
+    assert new(planned(runs, "tf_jigsaw", data=data)) == {"score"}
     assert relabelled(test) == {"score"}
     assert relabelled(train) == {"finetune", "score"}
     clinic.save()
@@ -76,7 +78,8 @@ def test_images_labels_and_moves(clinic, runs, tmp_path):
 def keys(project):
     """The stage keys that a copy of the project gives, in a process of its own."""
     script = (
-        "import sys; from lesionlab.config.compose import settings_for; from lesionlab.job import Job\n"
+        "import sys; from lesionlab.config.compose import settings_for\n"
+        "from lesionlab.job import Job\n"
         "job = Job(settings_for(sys.argv[1:]))\n"
         "print({stage.name: stage.key for stage in job.stages.values()})"
     )

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from datamodules.errors import UserError
 from lesionlab.campaign.exchange import import_answers
 from lesionlab.campaign.store import Answer
 from tests.running import model, planned, result, run, statuses, table
@@ -121,3 +122,30 @@ def test_a_target_without_labels_is_reported_as_not_scored(clinic, runs, experim
     )
     assert set(table(folder)["domain"]) == {"north"}
     assert any("Not scored" in note and "south" in note for note in result(folder)["notes"])
+
+
+def test_answers_whose_images_are_gone_are_not_dropped_silently(clinic, runs):
+    doctor = Doctor(clinic, runs, 0, "source=null")
+    doctor.run()
+    gone = doctor.rows.set_index("image").loc[doctor.answer(1)[0], "lesion_id"]
+    doctor.rows = doctor.rows[doctor.rows["lesion_id"] != gone]
+    with pytest.raises(UserError, match="1 lesions that the campaign has answers for"):
+        doctor.run()
+    job, _ = doctor.run("data.allow_missing=true")
+    assert any("answers are not used" in note for note in job.study.notes)
+
+
+def test_the_table_overrules_an_answer_for_the_whole_lesion(clinic, runs):
+    doctor = Doctor(clinic, runs, 0, "source=null", "aada.test_share=0")
+    doctor.overrides.append("aada.labels_per_round=20")
+    doctor.run()
+    doctor.answer(1, "benign")
+    job, folder = doctor.run()
+    assert any("ONE CLASS" in note for note in result(folder)["notes"])
+    answered = job.plan.models[-1].stage.rows["answered"]
+    second = answered[answered.duplicated("lesion")].iloc[0]
+    doctor.rows.loc[doctor.rows["image"] == second["id"], "label"] = 1
+    job, _ = doctor.run()
+    answered = job.plan.models[-1].stage.rows["answered"]
+    assert answered["label"].equals((answered["lesion"] == second["lesion"]).astype(float))
+    assert any("instead of the answer" in note for note in job.study.notes)

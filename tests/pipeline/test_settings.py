@@ -34,6 +34,8 @@ REFUSALS = [
     ("tf", "backbone.weights=nowhere.pth", "is not a file"),
     ("tf", "oracle=human", "needs campaign="),
     ("dino_dann", "dann.bottleneck=0", "no features to adapt"),
+    ("scratch", "init=somewhere", "cannot take init="),
+    ("tf", "name=Ärzte", "quote a value"),
     ("dino_dann", "probe=svm", "Only probe=sigmoid"),
     ("dino_dann", "source=warm", "needs a source"),
     ("sl_probe", "backbone=dinov2_s", "No supervised weights"),
