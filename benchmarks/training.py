@@ -113,7 +113,7 @@ def rounds(bench: Bench) -> Iterator[Row]:
     train, pool = bench.sized((700, 300), (32, 32))
     table = photographs.table(photographs.small(bench), bench.scratch / "adapting", train, pool)
     frozen = ["+experiment=dino_aada", "pretext=none", "target=target", "dann.trainable=none"]
-    frozen.append(f"aada.rounds={bench.sized(10, 2)}")
+    frozen += ["data.hide_labels=true", f"aada.rounds={bench.sized(10, 2)}"]
     result = bench.apart(ours.finish, bench.job(table, "resnet50", "cached", *frozen))
     records = [json.loads(x.read_bytes()) for x in result.parents[1].glob(f"stages/*/{RECORD}")]
     cached = sum(x["seconds"] for x in records if x["name"] not in ("backbone", "classifier"))

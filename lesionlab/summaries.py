@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -44,7 +43,8 @@ def show_plan(stages: Iterable[Stage], store: Store, unplanned: int = 0) -> None
     rows: list[list[object]] = []
     for (name, status), alike in lines.items():
         steps, first = sum(stage.steps for stage in alike), alike[0]
-        images = Counter({role: len(rows) for role, rows in alike[-1].rows.items()})
+        sizes = ({role: len(part) for role, part in x.rows.items()} for x in alike)
+        images = max(sizes, key=lambda counts: sum(counts.values()))
         reads = "" if first.kind in SCORING else ", ".join(f"{n:,} {x}" for x, n in images.items())
         folder = store.folder(first).name if len(alike) == 1 else f"{len(alike)} of them"
         rows.append([name, status, f"{steps:,}" if steps else "", reads, folder])
@@ -93,4 +93,5 @@ def _figure(row: dict[str, str], metric: str) -> str:
     value, low, high = (row[metric + end] for end in ("", "_low", "_high"))
     if not value:
         return "undefined"
-    return f"{float(value):.3f}" + (f" ({float(low):.2f}-{float(high):.2f})" if low else "")
+    interval = f"{float(low):.2f}-{float(high):.2f}" if low != high else "no interval"
+    return f"{float(value):.3f} ({interval})"

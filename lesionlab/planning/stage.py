@@ -19,7 +19,7 @@ TRAINING = ("pretext", "classifier", "adaptation", "rounds")
 # Besides pixels and labels, a stage's output holds who its images are of: a model remembers what
 # it has seen, and a score lists its images.
 _NAMES = ("id", "lesion", "patient")
-_DETAILS = ("group", "domain", "age", "site", "sex")
+_DETAILS = ("group", "domain", "age", "site", "sex", "given")
 
 
 def digest(*parts: object) -> str:

@@ -103,7 +103,8 @@ def _result(plan: Plan, store: Store) -> Result:
 
 def _evaluation(scoring: Scoring, store: Store) -> Evaluation:
     model, file = scoring.model, store.folder(scoring.stage) / PREDICTIONS
-    offered = pd.concat(rows["id"] for rows in scoring.stage.rows.values()).nunique()
+    rows = pd.concat(scoring.stage.rows.values())
+    offered = (rows[rows["given"]] if scoring.stage.others else rows)["id"].nunique()
     taught = (len(x.rows["labelled"]) for x in model.stage.ancestry() if "labelled" in x.rows)
     return Evaluation(
         stage=model.name,

@@ -9,12 +9,13 @@ from lesionlab.stages.work import Machine, Work
 
 
 def run(work: Work, machine: Machine) -> None:
-    # A queried image was once in the pool. That bars it from the score, but a calibration needs
-    # only that its label was not learnt.
+    # Queried lesions were in the pool, and are hard by choice. That bars them from the score, but
+    # a calibration needs only that their labels were not learnt.
     for name, uses in ((PREDICTIONS, work.settings["leave_out"]), (CALIBRATION, ["labelled"])):
         folds = pd.concat(
             scored(work, machine, rows[~was_seen(model, rows, uses)], model)
             for model, rows in zip(work.inputs[1:], work.rows.values(), strict=True)
         )
+        folds = folds[folds["given"]].copy() if name == PREDICTIONS else folds
         folds["logit"] = folds.groupby("id")["logit"].transform("mean")
         write(work, folds.drop_duplicates("id").sort_values("id"), name)

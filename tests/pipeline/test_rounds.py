@@ -91,7 +91,9 @@ def test_a_campaign_replays_its_queries_under_other_settings(clinic, runs):
     assert [x.lesions for x in rounds_of(job)] == [16]
     assert table(folder).query("stage == 'aada' and split == 'cv'")["n"].item() >= 16
     first = doctor.answer(1)
-    job, _ = doctor.run()
+    job, folder = doctor.run()
+    scored = pd.read_csv(folder / "predictions.csv").query("split == 'cv'")
+    assert set(scored["image_id"]) == set(doctor.rows.query("domain == 'south'").dropna()["image"])
     unsure = doctor.answer(2, "unsure")
     other, _ = doctor.run("split_seed=3", "seed=1", "sampler=random")
     before, after = (x.study.rows.query("domain == 'south'")["part"] for x in (job, other))
