@@ -21,7 +21,8 @@ from lightning_modules.components.optimisers import (
 class Finetune(Classifier):
     """Binary cross-entropy on batches of `inputs` and `label`.
 
-    The cosine schedule warms up over the first tenth of the steps.
+    The cosine schedule warms up over the first tenth of the steps. In a short run the new head
+    needs a higher rate than the backbone, or its logits stay too small to ever call a melanoma.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Finetune(Classifier):
         trainable: str | int,
         optimizer: Optimizer,
         lr: float,
+        head_lr_factor: float,
         momentum: float,
         weight_decay: float,
         schedule: Literal["constant", "cosine"],
@@ -39,6 +41,7 @@ class Finetune(Classifier):
         super().__init__(backbone, head, trainable)
         self.optimizer, self.lr, self.momentum = optimizer, lr, momentum
         self.weight_decay, self.schedule = weight_decay, schedule
+        self.head_lr_factor = head_lr_factor
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         if self.schedule == "cosine":
@@ -51,5 +54,6 @@ class Finetune(Classifier):
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = groups(self.parameters(), self.lr, self.weight_decay)
+        trained = groups(self.backbone.parameters(), self.lr, self.weight_decay)
+        trained += groups(self.head.parameters(), self.lr * self.head_lr_factor, self.weight_decay)
         return optimiser(self.optimizer, trained, self.momentum, self.trainer)

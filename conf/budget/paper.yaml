@@ -4,7 +4,13 @@ image_size: 224
 cache_size: 400
 probe: {times: 20, images: 2000}
 pirl: {epochs: 1000, max_steps: null, optimizer: sgd, lr: 0.001}
-finetune: {epochs: 100, max_steps: null, optimizer: sgd, lr: 0.001, schedule: constant}
+finetune:
+  epochs: 100
+  max_steps: null
+  optimizer: sgd
+  lr: 0.001
+  schedule: constant
+  head_lr_factor: 1
 dino:
   head_epochs: 30
   epochs: 25

@@ -4,7 +4,13 @@ image_size: 224
 cache_size: 256
 probe: {times: 2, images: 400}
 pirl: {epochs: 100, max_steps: 200, optimizer: sgd, lr: 0.01}
-finetune: {epochs: 30, max_steps: 320, optimizer: adamw, lr: 0.0005, schedule: cosine}
+finetune:
+  epochs: 30
+  max_steps: 320
+  optimizer: adamw
+  lr: 0.0005
+  schedule: cosine
+  head_lr_factor: 5
 dino:
   head_epochs: 3
   epochs: 3

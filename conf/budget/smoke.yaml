@@ -4,7 +4,13 @@ image_size: 48
 cache_size: 64
 probe: {times: 2, images: 200}
 pirl: {epochs: 2, max_steps: 16, optimizer: adamw, lr: 0.002}
-finetune: {epochs: 6, max_steps: 48, optimizer: adamw, lr: 0.003, schedule: cosine}
+finetune:
+  epochs: 6
+  max_steps: 48
+  optimizer: adamw
+  lr: 0.003
+  schedule: cosine
+  head_lr_factor: 1
 dino:
   head_epochs: 1
   epochs: 1

@@ -11,5 +11,6 @@ small_batch_size: 128
 patience: null
 optimizer: nesterov
 lr: 0.01
+head_lr_factor: 1
 weight_decay: 0.03
 schedule: cosine

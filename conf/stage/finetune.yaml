@@ -17,6 +17,7 @@ monitor: roc_auc  # pr_auc, accuracy, loss
 patience: 10  # null trains every epoch and keeps the last
 optimizer: ${budget.finetune.optimizer}
 lr: ${budget.finetune.lr}
+head_lr_factor: ${budget.finetune.head_lr_factor}
 momentum: 0.9
 weight_decay: 0.0
 schedule: ${budget.finetune.schedule}

@@ -104,3 +104,11 @@ def test_every_method_runs_under_a_default_trainer(build, validation, tmp_path):
     if hasattr(module, "head"):
         assert ("val/roc_auc" in trainer.callback_metrics) == validation
         assert 0 <= trainer.test(datamodule=data, ckpt_path="best")[0]["test/roc_auc"] <= 1
+
+
+def test_the_head_has_its_own_rate():
+    module, data = tiny.finetune(schedule="constant", lr=0.01, head_lr_factor=5)
+    tiny.fit(module, data, 1)
+    head = set(module.head.parameters())
+    for group in module.trainer.optimizers[0].param_groups:
+        assert group["lr"] == pytest.approx(0.05 if group["params"][0] in head else 0.01)

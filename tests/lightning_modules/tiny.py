@@ -92,7 +92,7 @@ def dino(name="test_resnet", local_crops=2, steps=2, **changes):
 
 def finetune(name="test_resnet", **changes):
     network, make = backbone(name), images if name else features
-    settings = SGD | {"trainable": "all", "schedule": "cosine"} | changes
+    settings = SGD | {"trainable": "all", "schedule": "cosine", "head_lr_factor": 1} | changes
     views = {"views": AUGMENTED, "plain_views": PLAIN} if name else {}
     data = LesionDataModule(make(8), make(6, 1), make(7, 2), batch_size=4, **views)
     return Finetune(network, trained_head(network), **settings), data
