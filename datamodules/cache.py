@@ -63,9 +63,7 @@ class ImageCache:
                 return None
 
         def make(missing: list[str]) -> Iterable[tuple[str, Array]]:
-            disk = len(missing) * self.shards.row_bytes / 1e6
-            doing = f"caching {len(missing):,} images ({disk:,.0f} MB of disk)"
-            return filter(None, track(in_parallel(prepare, missing), len(missing), doing))
+            return filter(None, track(in_parallel(prepare, missing), len(missing), "caching"))
 
         self.shards.fill(keys, make)
         return sorted(broken)

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from datamodules.cache import ImageCache
 from datamodules.errors import UserError
 from lesionlab import caches
 from lesionlab.config.compose import settings_for
@@ -18,7 +17,7 @@ def check_data(overrides: list[str]) -> None:
     domains = Domains.of(settings)
     listed, notes = read_rows(settings, domains)
     study = split_study(settings, domains, listed, notes)
-    cache = ImageCache(caches.images(settings.path("cache_dir")), study.preparation)
+    cache = caches.announced(settings.path("cache_dir"), study.preparation, study.rows)
     broken = cache.fill(study.rows, track)
     _show_counts(study.rows)
     for note in study.notes:

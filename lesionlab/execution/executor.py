@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from datamodules.cache import ImageCache
 from datamodules.images import Preparation
 from lesionlab import caches, console
 from lesionlab.config.kinds import KINDS, own_settings
@@ -39,7 +38,7 @@ class Executor:
         code_digest(modules)
         for module in modules:
             import_module(module)
-        ImageCache(caches.images(self.cache_dir), preparation).images(rows, console.track)
+        caches.announced(self.cache_dir, preparation, rows).images(rows, console.track)
 
     def __call__(self, stage: Stage) -> bool:
         if self.store.status(stage) == "reused":

@@ -68,6 +68,7 @@ def test_problems_are_all_listed_in_one_pass_and_stop_training(clinic, runs, cap
     with pytest.raises(UserError, match=r"Missing files: 1\. Broken files: 1"):
         check_data([*data, *SMALL, f"runs_dir={runs}"])
     printed = capsys.readouterr().out
+    assert f"Caching {len(rows) - 2} images takes 2 MB" in printed
     assert f"  {missing} (clinic)" in printed
     assert f"{clinic.file(broken)} cannot be read" in printed
     assert f"  {original}, {copy}" in printed
