@@ -53,6 +53,7 @@ STAGE_TRAINER = {
     *("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "fast_dev_run"),
     *("callbacks", "logger", "plugins", "strategy", "default_root_dir", "enable_checkpointing"),
     *("enable_progress_bar", "val_check_interval", "accumulate_grad_batches", "barebones"),
+    "sync_batchnorm",
 }
 
 

@@ -28,7 +28,7 @@ from lesionlab.planning.stage import runner
 from lesionlab.stages.inputs import images
 from lesionlab.stages.work import Work, built
 from lesionlab.store import CHECKPOINT
-from lightning_modules.components.backbones import Backbone
+from lightning_modules.components.backbones import Backbone, synchronise_batchnorm
 
 T = TypeVar("T")
 
@@ -62,6 +62,8 @@ class LocalMachine:
         self, module: LightningModule, data: LightningDataModule, callbacks: Sequence[Callback] = ()
     ) -> bool:
         work, workshop = self.work, self.work.output.parent
+        if self.distributed and self.device.type == "cuda":
+            synchronise_batchnorm(module)
         if mode := self.options.config["compile"]:
             for backbone in (x for x in module.modules() if isinstance(x, Backbone)):
                 backbone.compile(mode=mode, dynamic=False)  # a graph for each size of view
@@ -105,7 +107,6 @@ class LocalMachine:
                 "num_nodes": int(os.environ["WORLD_SIZE"]) // local,
                 # DINO's backbone rests while its head trains.
                 "strategy": DDPStrategy(find_unused_parameters=bool(settings.get("head_epochs"))),
-                "sync_batchnorm": self.device.type == "cuda",
             }
         # Named, or Lightning would take a Slurm job's tasks for its own ranks.
         cluster = TorchElasticEnvironment() if self.distributed else LightningEnvironment()

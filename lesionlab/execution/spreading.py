@@ -1,5 +1,6 @@
 """Spreading a stage over several devices, so that its recipe stays the same."""
 
+import gc
 import shutil
 from itertools import product
 from typing import Any
@@ -19,6 +20,9 @@ from lesionlab.stages.work import Work
 
 def run_stage(stage: Stage, work: Work, options: Options) -> dict[str, Any]:
     """Do the work on as many devices as suit it. Returns what its record should say of it."""
+    if torch.cuda.is_initialized():  # what the last stage reserved is needed by this one's workers
+        gc.collect()
+        torch.cuda.empty_cache()
     nodes, devices = 1, 1
     if stage.steps and not stage.reads_features:
         nodes, devices = _share(stage, options.trainer["num_nodes"], _devices(options.trainer))

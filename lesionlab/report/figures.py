@@ -78,6 +78,8 @@ def _efficiency(study: Study, stages: pd.DataFrame, looks: Styles) -> Iterator[P
 
 
 def _rounds(study: Study, rounds: pd.DataFrame, looks: Styles) -> Iterator[Plot]:
+    # The source is scored after the last round only, which makes no curve.
+    rounds = rounds[rounds["domain"] != study.source]
     for fraction, curves in rounds.groupby("label_fraction"):
         curves = _first_methods(curves)
         for page, rows in curves.groupby(curves.groupby(_CELL).ngroup() // _MOST_DOMAINS):

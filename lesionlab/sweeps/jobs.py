@@ -47,6 +47,9 @@ class Ticket:
         return self.stem.with_suffix(".log")
 
     def write(self, label: str, settings: Settings) -> None:
+        self.stem.with_suffix(".outcome").unlink(
+            missing_ok=True
+        )  # an earlier sweep's, in its folder
         job = {"label": label, "settings": asdict(settings), "path": sys.path}
         write_text(self.stem.with_suffix(".json"), json.dumps(job, indent=1))
 

@@ -25,6 +25,7 @@ def _hidden(module: str) -> Iterator[None]:
 
 with _hidden("wandb"):  # timm would import it, for its own training script
     import timm
+    from timm.layers import convert_sync_batchnorm
     from timm.models import group_parameters, is_model_in_modules
 
 POOLINGS = ("default", "token_and_mean")
@@ -105,6 +106,12 @@ def hold_frozen(module: nn.Module) -> None:
         parameters = list(part.parameters())
         if parameters and not any(parameter.requires_grad for parameter in parameters):
             part.eval()
+
+
+def synchronise_batchnorm(module: nn.Module) -> None:
+    """For several GPUs. Lightning's own switch drops the activation inside timm's norm layers."""
+    convert_sync_batchnorm(module)
+    module.train()  # the new layers do not know that the old ones were frozen
 
 
 def _config(name: str) -> Any:

@@ -94,3 +94,9 @@ def test_no_more_workers_start_than_can_be_busy(tmp_path, devices, accelerator, 
     launcher = OmegaConf.create({"n_jobs": 8})
     launchers._fit_to_machine(launcher, [settings(tmp_path, devices, accelerator)] * 5)
     assert launcher.n_jobs == workers
+
+
+def test_a_job_does_not_inherit_an_outcome_left_in_its_folder(tmp_path):
+    (tmp_path / "0.outcome").write_text("{}")
+    Ticket(tmp_path / "0").write("seed=1", Settings({}, {}, []))
+    assert [file.name for file in tmp_path.iterdir()] == ["0.json"]
