@@ -47,9 +47,8 @@ class Ticket:
         return self.stem.with_suffix(".log")
 
     def write(self, label: str, settings: Settings) -> None:
-        self.stem.with_suffix(".outcome").unlink(
-            missing_ok=True
-        )  # an earlier sweep's, in its folder
+        # A sweep can be given the folder of an earlier one.
+        self.stem.with_suffix(".outcome").unlink(missing_ok=True)
         job = {"label": label, "settings": asdict(settings), "path": sys.path}
         write_text(self.stem.with_suffix(".json"), json.dumps(job, indent=1))
 

@@ -25,7 +25,7 @@ def _hidden(module: str) -> Iterator[None]:
 
 with _hidden("wandb"):  # timm would import it, for its own training script
     import timm
-    from timm.layers import convert_sync_batchnorm
+    from timm.layers.norm_act import convert_sync_batchnorm
     from timm.models import group_parameters, is_model_in_modules
 
 POOLINGS = ("default", "token_and_mean")
