@@ -1,39 +1,16 @@
 """The image cache: every image decoded, cropped and resized once, for all jobs."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from datamodules.errors import UserError
+from datamodules.identity import require_unchanged
 from datamodules.images import Preparation
+from datamodules.loops import Track, in_parallel, untracked
 from datamodules.shards import Array, Mapped, Shards
-
-T = TypeVar("T")
-R = TypeVar("R")
-# Wraps a long loop to show its progress: (items, how many, what is being done) -> items.
-Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
-
-
-def untracked(items: Iterable[T], total: int, doing: str) -> Iterable[T]:
-    return items
-
-
-def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map` on a thread for each core, never far ahead of its reader, so memory stays bounded."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(cores) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 16 * (cores or 1):
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 class ImageCache:
@@ -51,16 +28,21 @@ class ImageCache:
     def fill(self, rows: pd.DataFrame, track: Track = untracked) -> list[str]:
         """Cache every image that can be read. Returns a message for each one that cannot."""
         keys = self.keys(rows)
-        files = dict(zip(keys, zip(rows["path"], rows["mask"], strict=True), strict=True))
+        columns = (rows[name].tolist() for name in ("path", "digest", "mask", "mask_digest"))
+        files = dict(zip(keys, zip(*columns, strict=True), strict=True))
         broken: list[str] = []
 
         def prepare(key: str) -> tuple[str, Array] | None:
-            path, mask = files[key]
+            path, digest, mask, mask_digest = files[key]
             try:
-                return key, self.preparation(Path(path), Path(mask) if mask else None)
+                pixels = self.preparation(Path(path), Path(mask) if mask else None)
             except UserError as error:
                 broken.append(str(error))
                 return None
+            require_unchanged(path, digest)
+            if self.preparation.crop == "mask":
+                require_unchanged(mask, mask_digest)
+            return key, pixels
 
         def make(missing: list[str]) -> Iterable[tuple[str, Array]]:
             return filter(None, track(in_parallel(prepare, missing), len(missing), "caching"))

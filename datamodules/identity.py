@@ -9,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from datamodules.atomic import write_text
-from datamodules.cache import Track, in_parallel, untracked
+from datamodules.errors import UserError
+from datamodules.loops import Track, in_parallel, untracked
 
 _ISIC_ID = re.compile(r"ISIC_\d{7}", re.IGNORECASE)
 
@@ -63,6 +64,15 @@ def digests(paths: Iterable[str], memory: Path, track: Track = untracked) -> dic
 def file_digest(path: str | Path) -> str:
     with Path(path).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def require_unchanged(path: str | Path, digest: str) -> None:
+    """Call this after reading a file, and before storing anything under the hash it had earlier."""
+    if file_digest(path) != digest:
+        raise UserError(
+            f"{path} was changed after this command began. Repeat the command to use the file as "
+            "it is now."
+        )
 
 
 def _groups(marked: list[list[str]]) -> list[str]:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from datamodules.cache import Track, in_parallel, untracked
 from datamodules.errors import UserError
 from datamodules.images import Preparation
+from datamodules.loops import Track, in_parallel, untracked
 from datamodules.samples import Samples
 from datamodules.shards import Array
 from datamodules.views.plain import PlainViews

@@ -2,7 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,10 +14,11 @@ import pytest
 from PIL import Image
 
 from datamodules import shards
-from datamodules.cache import ImageCache, in_parallel
+from datamodules.cache import ImageCache
 from datamodules.errors import UserError
 from datamodules.identity import identify
 from datamodules.images import Preparation
+from datamodules.loops import in_parallel
 from datamodules.manifest import manifest
 from datamodules.shards import Shards
 
@@ -101,6 +104,32 @@ def test_a_broken_image_is_named_before_training_and_a_replaced_one_is_read_anew
         Image.new("L", (40, 30), level).save(cut)
         os.utime(cut, (level, level))
         assert cache.images(listed(tmp_path))[:].mean(axis=(1, 2, 3)).tolist() == [50, level]
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "mask.png"])
+def test_a_file_edited_after_hashing_is_not_cached_under_its_old_hash(tmp_path, name):
+    cache = ImageCache(tmp_path / "cache", Preparation(32, "mask", 0))
+    left = np.zeros((32, 64), np.uint8)
+    left[:, :32] = 255
+    for file in ("a.jpg", "mask.png"):
+        Image.fromarray(left).save(tmp_path / file)
+    hashed = listed(tmp_path, tmp_path / "mask.png")
+    Image.fromarray(255 - left).save(tmp_path / name)
+    with pytest.raises(UserError, match=f"{name} was changed .* Repeat the command"):
+        cache.images(hashed)
+    assert cache.images(listed(tmp_path, tmp_path / "mask.png"))[:].max() == 0
+    Image.fromarray(left).save(tmp_path / name)
+    assert cache.images(hashed)[:].min() == 255
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_is_noticed(tmp_path):
+    file, found = tmp_path / "a.jpg", []
+    for content in (b"one", b"two"):
+        time.sleep(0.02)  # a file system's clock moves in ticks
+        file.write_bytes(content)
+        os.utime(file, (0, 0))
+        found += listed(tmp_path)["digest"].tolist()
+    assert found == [sha256(content).hexdigest()[:32] for content in (b"one", b"two")]
 
 
 def test_another_mask_or_crop_gives_other_pixels(tmp_path):
