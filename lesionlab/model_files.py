@@ -22,10 +22,10 @@ def read_json(path: Path) -> dict[str, Any]:
     """A record of ours, which carries the version of its format."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-        version = record["format"]
+        newer = record["format"] > FORMAT
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path) from error
-    if version > FORMAT:
+    if newer:
         raise UserError(f"{path.parent} was written by a newer lesionlab. Upgrade to read it.")
     return record
 

@@ -116,8 +116,8 @@ def test_only_a_whole_export_of_a_known_format_loads(job, exported, tmp_path):
     with pytest.raises(UserError, match="lesionlab export"):
         lesionlab.load(model(job("finetuned")))
     folder = shutil.copytree(exported("finetuned"), tmp_path / "model")
-    for text, message in (('{"format": 99}', "newer lesionlab"), ('{"format": 1}', "damaged")):
-        (folder / "decision.json").write_text(text)
+    for version, message in (("99", "newer lesionlab"), ("1", "damaged"), ("null", "damaged")):
+        (folder / "decision.json").write_text(f'{{"format": {version}}}')
         with pytest.raises(UserError, match=message):
             lesionlab.load(folder)
 
