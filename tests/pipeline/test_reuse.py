@@ -40,6 +40,24 @@ def test_settings(shared_runs, change, rerun):
     assert new(planned(shared_runs, "tf_jigsaw", change)) == rerun
 
 
+@pytest.mark.parametrize(
+    ("change", "rerun"),
+    [
+        ("aada.rounds=0", set()),
+        ("aada.lr=0.1", {"aada", "score"}),
+        ("sampler=random", {"query"}),
+        ("aada.labels_per_round=5", {"query"}),
+        ("dann.lr=0.1", {"dann", "query", "score"}),
+        ("classifier.max_steps=1000", set()),  # the epochs end first, as before
+        ("classifier.max_steps=5", {"classifier", "dann", "query", "score"}),
+        ("trainer.precision=32", {"features", "classifier", "dann", "query", "score"}),
+    ],
+)
+def test_settings_of_adaptation(shared_runs, change, rerun):
+    run(shared_runs, "adapt", "aada.rounds=1")
+    assert new(planned(shared_runs, "adapt", "aada.rounds=1", change)) == rerun
+
+
 def test_a_new_target_retrains_neither_dino_nor_the_classifier(runs):
     run(runs, "dino_dann", "target=warm")
     assert new(planned(runs, "dino_dann", "target=grainy")) == {"dann", "score"}
@@ -48,7 +66,7 @@ def test_a_new_target_retrains_neither_dino_nor_the_classifier(runs):
 def test_images_labels_and_moves(clinic, runs, tmp_path):
     data = [*clinic.save(), *SPLIT]
     job = planned(runs, "tf_jigsaw", data=data)
-    job.run()
+    folder = job.run()
     train, test = (job.study.part("north", part)["id"].iloc[0] for part in ("train", "test"))
 
     def relabelled(image):
@@ -61,18 +79,61 @@ def test_images_labels_and_moves(clinic, runs, tmp_path):
 
     clinic.save(clinic.table.assign(age=50))
     assert new(planned(runs, "tf_jigsaw", data=data)) == {"score"}
+    clinic.save(clinic.table[::-1])
+    clinic.file(train).touch()
+    assert new(planned(runs, "tf_jigsaw", data=data)) == set()
     assert relabelled(test) == {"score"}
     assert relabelled(train) == {"finetune", "score"}
     clinic.save()
 
     moved = shutil.copytree(clinic.folder, tmp_path / "moved")
-    elsewhere = shutil.copytree(runs, tmp_path / "other runs")
+    no_cache = shutil.ignore_patterns("cache")
+    elsewhere = shutil.copytree(runs, tmp_path / "other runs", ignore=no_cache)
     there = [*data, f"data.path={moved / 'lesions.csv'}"]
-    assert new(planned(f"'{elsewhere}'", "tf_jigsaw", data=there)) == set()
+    job = planned(f"'{elsewhere}'", "tf_jigsaw", data=there)
+    assert new(job) == set()
+    assert job.run() == elsewhere / "results" / folder.name
 
     for image, rerun in ((test, {"score"}), (train, {"pretext", "finetune", "score"})):
         ImageOps.mirror(Image.open(clinic.file(image))).save(clinic.file(image))
         assert new(planned(runs, "tf_jigsaw", data=data)) == rerun
+
+
+def changed(before, after):
+    """The names of the stages of one plan that another does not have."""
+    return {stage.name for key, stage in after.stages.items() if key not in before.stages}
+
+
+@pytest.mark.parametrize(
+    ("crop", "rerun"), [("mask", {"pretext", "finetune", "score"}), ("center", set())]
+)
+def test_a_mask_counts_only_where_it_is_used(clinic, runs, crop, rerun):
+    for image in clinic.table["image"]:
+        Image.new("L", (64, 48), 255).save(clinic.file(f"{image}_segmentation"))
+    data = [*clinic.save(), *SPLIT, f"data.crop={crop}"]
+    before = planned(runs, "tf_jigsaw", data=data)
+    Image.new("L", (64, 48), 0).save(before.study.part("north", "train")["mask"].iloc[0])
+    assert changed(before, planned(runs, "tf_jigsaw", data=data)) == rerun
+
+
+def test_a_targets_images_and_hidden_labels(clinic, runs):
+    data = [*clinic.save(), *SPLIT, "target=south", "data.hide_labels=true"]
+    before = planned(runs, "adapt", data=data)
+    pool, label = before.study.pool()["id"], clinic.table["label"]
+    clinic.save(clinic.table.assign(label=label.mask(clinic.table["image"].isin(pool), 1 - label)))
+    assert changed(before, planned(runs, "adapt", data=data)) == set()
+    ImageOps.mirror(Image.open(clinic.file(pool.iloc[0]))).save(clinic.file(pool.iloc[0]))
+    assert changed(before, planned(runs, "adapt", data=data)) == {"dann", "query", "score"}
+
+
+@pytest.mark.parametrize("setting", ["init={}", "backbone.weights={}/backbone.safetensors"])
+def test_starting_weights_count_by_their_content(shared_runs, tmp_path, setting):
+    first, other = (model(run(shared_runs, "tf", f"seed={seed}")) for seed in (0, 1))
+    before = planned(shared_runs, "tf", setting.format(first))
+    for source, is_new in ((first, False), (other, True)):
+        shutil.copytree(source, tmp_path, dirs_exist_ok=True)
+        after = planned(shared_runs, "tf", setting.format(tmp_path))
+        assert changed(before, after) == (set(statuses(after)) if is_new else set())
 
 
 def keys(project):
@@ -83,7 +144,7 @@ def keys(project):
         "job = Job(settings_for(sys.argv[1:]))\n"
         "print({stage.name: stage.key for stage in job.stages.values()})"
     )
-    overrides = ["+experiment=dino_dann", "pretext=jigsaw", *SYNTHETIC, *SMALL]
+    overrides = ["+experiment=dino_aada", "pretext=jigsaw", *SYNTHETIC, *SMALL]
     printed = subprocess.check_output([sys.executable, "-c", script, *overrides], cwd=project)
     return eval(printed)
 
@@ -91,20 +152,29 @@ def keys(project):
 def test_code(tmp_path):
     for package in ("callbacks", "conf", "datamodules", "lesionlab", "lightning_modules"):
         shutil.copytree(ROOT / package, tmp_path / package)
-    before = keys(tmp_path)
+    seen = [keys(tmp_path)]
 
     def edit(file, old, new):
         text = (tmp_path / file).read_text()
         assert old in text
         (tmp_path / file).write_text(text.replace(old, new, 1))
 
+    def rerun():
+        seen.append(keys(tmp_path))
+        return {name for name, key in seen[-1].items() if key != seen[-2][name]}
+
     edit("lightning_modules/pirl.py", '"""Pulls', '# a comment\n    """Reworded. Pulls')
     edit("lesionlab/console.py", "LOG_SECONDS = ", "LOG_SECONDS = 1 + ")
     edit("lightning_modules/dann.py", "exp(-10", "exp(-9")
-    after = keys(tmp_path)
-    assert {name for name in before if before[name] != after[name]} == {"dann", "score"}
+    assert rerun() == {"dann", "query", "score"}
+    edit("lightning_modules/components/samplers.py", "\nRows = ", "\nEDITED = Rows = ")
+    assert rerun() == {"query"}
+    edit("lesionlab/stages/score.py", "COLUMNS = ", "EDITED = COLUMNS = ")
+    assert rerun() == {"score"}
     edit("lightning_modules/components/bank.py", "-1.0", "-2.0")
-    assert {name for name, key in keys(tmp_path).items() if key == after[name]} == {"backbone"}
+    assert rerun() == set(seen[0]) - {"backbone"}
+    edit("datamodules/images.py", "BICUBIC", "BILINEAR")
+    assert rerun() >= set(seen[0]) - {"backbone"}
 
 
 def test_a_finished_job_is_repeated_without_torch_or_wandb(runs):
