@@ -2,10 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1")
 # The suite runs as one process for each core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Properties are tried on the same few examples in every run.
+settings.register_profile("quick", max_examples=25, derandomize=True, database=None, deadline=None)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
@@ -10,7 +10,6 @@ from datamodules.identity import identify
 from datamodules.manifest import manifest
 from datamodules.splits import folds, label_subset, source_split, target_split
 
-quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 seeds = st.integers(0, 1000)
 images = st.lists(st.tuples(st.integers(0, 15), st.integers(0, 1)), min_size=1, max_size=40)
 
@@ -33,7 +32,6 @@ def files(tmp_path_factory):
     return folder
 
 
-@quick
 @given(st.lists(st.tuples(*[st.integers(0, 11)] * 3), min_size=1, max_size=10))
 def test_groups_are_what_patients_lesions_and_bytes_connect(files, drawn):
     rows = pd.DataFrame(
@@ -73,7 +71,6 @@ def test_a_patients_melanoma_and_nevus_stay_on_one_side(tmp_path, split):
 
 
 @pytest.mark.parametrize("split", [source_split, target_split])
-@quick
 @given(images, images, seeds)
 def test_no_group_crosses_and_new_rows_or_corrected_labels_move_nothing(split, old, new, seed):
     grown = table(new + [(group, 1 - label) for group, label in old])
@@ -91,7 +88,6 @@ def test_parts_have_their_stated_shares_and_follow_the_seed():
     assert set(source_split(rows, 0, hold_out=False)) == {"train"}
 
 
-@quick
 @given(seeds)
 def test_prescribed_parts_are_kept_and_blank_rows_follow_their_group(seed):
     given = ["train", "val", "test", "", "", "", ""]
@@ -107,10 +103,10 @@ def test_validation_is_drawn_from_a_prescribed_training_part():
     assert (parts == "val").sum() == pytest.approx(150, abs=35)
 
 
-@quick
-@given(st.integers(1, 199), st.integers(2, 200), st.integers(2, 200), seeds)
-def test_label_subsets_are_nested_and_stratified(positives, first, second, seed):
-    rows, sizes = singles(positives, 200), sorted([first, second])
+@given(st.integers(1, 199), st.integers(2, 200), st.integers(2, 200), st.integers(1, 200), seeds)
+def test_label_subsets_are_nested_and_stratified(positives, first, second, groups, seed):
+    rows = table([(at % groups, at < positives) for at in range(200)])
+    sizes = sorted([first, second])
     small, large = (label_subset(rows, size / 200, seed) for size in sizes)
     assert set(small.index) <= set(large.index)
     for subset, size in zip((small, large), sizes, strict=True):
@@ -133,7 +129,6 @@ def test_too_few_labels_are_refused(positives, message):
         label_subset(singles(positives, 20), 0.05, 0)
 
 
-@quick
 @given(images, st.integers(2, 5), seeds)
 def test_folds_partition_the_groups_and_leave_both_classes_to_train_on(pairs, count, seed):
     rows = table(pairs)

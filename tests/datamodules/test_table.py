@@ -1,8 +1,11 @@
 import csv
 import shutil
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import hydra
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -248,25 +251,62 @@ def test_the_config_reads_a_table_with_a_public_source(tmp_path):
 
 _HEADERS = st.sampled_from(["lesion", "patient", "domain", "split", "mask", "age", "sex", "site"])
 _CELLS = st.sampled_from(["", "", "1", "0", "a", "a.jpg", "n/a", "test", "../", "C:\\", "x" * 300])
+_OFTEN = settings(max_examples=60, suppress_health_check=list(HealthCheck))
 
 
-@settings(
-    max_examples=60,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+def read_or_refused(read):
+    try:
+        rows = read().rows
+    except UserError:
+        return
+    assert list(rows.columns) == [*TEXT, *NUMBERS]
+    assert rows["label"].dropna().isin([0, 1]).all()
+    assert rows["split"].isin(["", "train", "val", "test"]).all()
+    assert (rows[["id", "lesion", "domain"]] != "").all(axis=None)
+    assert all(not path or Path(path).is_file() for path in rows["path"])
+
+
+@_OFTEN
 @given(st.lists(_HEADERS, max_size=3, unique=True), st.sampled_from(",;\t"), st.data())
 def test_any_table_gives_a_manifest_or_a_message(clinic, tmp_path, names, separator, data):
     cell = _CELLS | st.text(max_size=3)
     row = st.tuples(cell, st.sampled_from(["1", "0", ""]), *[cell] * len(names))
     lines = [["image", "label", *names], *data.draw(st.lists(row, max_size=4))]
     images = data.draw(st.sampled_from([None, tmp_path]))
-    try:
-        rows = clinic("\n".join(map(separator.join, lines)), "a.jpg 1.png", images=images).rows
-    except UserError:
-        return
-    assert list(rows.columns) == [*TEXT, *NUMBERS]
-    assert rows["label"].dropna().isin([0, 1]).all()
-    assert all(not path or Path(path).is_file() for path in rows["path"])
+    text = "\n".join(map(separator.join, lines))
+    read_or_refused(lambda: clinic(text, "a.jpg 1.png", images=images))
+
+
+_TABLE = [["image", "label", "age", "split"], ["a", "melanoma", 50, "test"], ["1", 0, 7.5, "train"]]
+_SPLICES = st.tuples(
+    st.integers(0, 9999),
+    st.integers(0, 9),
+    st.sampled_from([b'"', b"\0", b"\r", b"\n", b";", b"<", b"9" * 400]) | st.binary(max_size=3),
+)
+
+
+def spliced(content, splices):
+    for at, cut, put in splices:
+        at %= len(content) + 1
+        content = content[:at] + put + content[at + cut :]
+    return content
+
+
+@pytest.mark.parametrize("kind", ["utf-8", "utf-16", "zip", "xml"])
+@_OFTEN
+@given(st.lists(_SPLICES, min_size=1, max_size=3), st.data())
+def test_a_damaged_file_gives_a_manifest_or_a_message(clinic, tmp_path, kind, splices, data):
+    path = tmp_path / ("damaged.csv" if kind.startswith("utf") else "damaged.xlsx")
+    if path.suffix == ".csv":
+        whole = "\n".join(",".join(map(str, row)) for row in _TABLE).encode(kind)
+    else:
+        pd.DataFrame(_TABLE).to_excel(path, header=False, index=False)
+        whole = path.read_bytes()
+    if kind == "xml":
+        with ZipFile(BytesIO(whole)) as book, ZipFile(path, "w") as damaged:
+            hit = data.draw(st.sampled_from(book.namelist()))
+            for name in book.namelist():
+                damaged.writestr(name, spliced(book.read(name), splices if name == hit else []))
+    else:
+        path.write_bytes(spliced(whole, splices))
+    read_or_refused(lambda: clinic(None, "a.jpg 1.png", path=path))

@@ -3,6 +3,8 @@ from math import isnan
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_score
 
 from lightning_modules.components.heads import LinearHead
@@ -41,14 +43,18 @@ def test_metrics_with_ties_and_weights_are_scikit_learns():
         assert {name: x[draw] for name, x in found.items()} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("size", [1, 7, 100])
-def test_scores_ignore_order_batch_size_and_repeats(size):
-    logits, labels = tied()
-    for order in (np.arange(40), np.argsort(labels), np.r_[np.arange(40)[::-1], 3, 3, 9]):
-        found = in_batches(logits, labels, order.copy(), size)
-        assert found.pop("loss") == pytest.approx(
-            np.mean(np.logaddexp(0, logits) - labels * logits)
-        )
+_LOGITS = st.sampled_from([-1.0, 0.0, 0.5]) | st.floats(-30, 30, width=32, allow_subnormal=False)
+
+
+@given(st.lists(_LOGITS, min_size=2, max_size=30), st.integers(1, 31), st.data())
+def test_scores_ignore_order_batch_size_and_repeats(logits, size, data):
+    logits, rows = np.array(logits), list(range(len(logits)))
+    labels = (np.array(rows) >= data.draw(st.sampled_from(rows[1:]))).astype(int)
+    repeats = data.draw(st.lists(st.sampled_from(rows), max_size=3))
+    for order in (rows, data.draw(st.permutations(rows + repeats))):  # the first is by class
+        found = in_batches(logits, labels, order, size)
+        loss = np.mean(np.logaddexp(0, logits) - labels * logits)
+        assert found.pop("loss") == pytest.approx(loss, abs=1e-5)
         assert found == pytest.approx(by_sklearn(logits, labels))
 
 

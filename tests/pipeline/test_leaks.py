@@ -4,9 +4,15 @@ import shutil
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from tests.running import model, planned, result, run, table
+from datamodules.manifest import manifest
+from lesionlab.config.compose import settings_for
+from lesionlab.planning.reading import Domains
+from lesionlab.planning.study import split_study
+from tests.running import SMALL, model, planned, result, run, table
 
 PAIR = ["source=north", "target=south", "data.few_labels=0", "data.hide_labels=true"]
 
@@ -28,6 +34,37 @@ def test_no_stage_reads_a_group_that_is_tested(shared_runs):
     assert not set(trained_on(job)["group"]) & set(tested["group"])
     for stage in job.stages.values():
         assert not any("label" in stage.rows.get(x, ()) for x in ("unlabelled", "candidates"))
+
+
+@pytest.fixture(scope="module")
+def adapting():
+    overrides = ["+experiment=dino_dann", "data=table", "data.path=unread.csv", *SMALL, *PAIR]
+    return settings_for([*overrides, "ssl_domains=[south,east]"])
+
+
+_GIVEN = st.sampled_from(["", "", "", "train", "val", "test"])
+_PATIENTS = st.lists(st.tuples(st.integers(0, 9), _GIVEN), min_size=4, max_size=15)
+
+
+@given(st.fixed_dictionaries(dict.fromkeys(["north", "south", "east"], _PATIENTS)))
+def test_no_group_crosses_whatever_splits_the_domains_prescribe(adapting, domains):
+    cells = [(name, str(x), split) for name, drawn in domains.items() for x, split in drawn]
+    rows = pd.DataFrame(cells, columns=["domain", "patient", "split"])
+    rows = manifest(rows.assign(id=rows.index, path="image.png", label=rows.index % 2))
+    rows = rows.assign(group=rows["patient"], digest=rows["id"], mask_digest="")
+    study = split_study(adapting, Domains.of(adapting), rows, [])
+
+    def groups(*parts):
+        return set(pd.concat(parts)["group"])
+
+    trained = groups(study.part("north", "train"), study.pool(), study.for_pretext())
+    validated = groups(study.validation())
+    tested = groups(study.part("north", "test"), rows[rows["split"] == "test"])
+    assert not trained & (validated | tested)
+    assert not validated & tested
+    for domain in ("south", "east"):
+        assert not groups(study.part(domain, "pool")) & groups(study.part(domain, "test"))
+    assert set(study.rows.loc[rows["split"] == "test", "part"]) <= {"test"}
 
 
 def test_hidden_labels_and_test_images_change_no_weight(clinic, tmp_path):
@@ -72,6 +109,20 @@ def test_pretraining_on_another_set_leaves_out_its_copies_of_test_images(real_da
     assert copies["id"].str.endswith("_downsampled").sum() == 594
     assert not set(trained_on(job)["digest"]) & set(copies["digest"])
     assert any("of isic2019's images are left out" in note for note in job.study.notes)
+
+
+def test_shrunken_copies_of_test_images_are_counted_as_left_out(clinic, runs):
+    rows = clinic.table[["image", "label", "domain"]].assign(split="train")
+    north, south = (rows.index[rows["domain"] == name] for name in ("north", "south"))
+    rows.loc[north[:10], "split"], rows.loc[north[10:20], "split"] = "test", "val"
+    rows.loc[south[-1], "split"] = "test"
+    for at in range(3):
+        for row, name in ((north[at], f"ISIC_{at:07d}"), (south[at], f"ISIC_{at:07d}_downsampled")):
+            clinic.file(rows.loc[row, "image"]).rename(clinic.file(name))
+            rows.loc[row, "image"] = name
+    job = planned(runs, "tf_jigsaw", "source=north", "ssl_domains=[south]", data=clinic.save(rows))
+    assert set(job.study.for_pretext()["id"]) == set(rows["image"][[*north[20:], *south[3:-1]]])
+    assert any(note.startswith("3 of south's images are left out") for note in job.study.notes)
 
 
 @pytest.mark.parametrize("related_by", ["isic id", "bytes", "patient"])
