@@ -3,11 +3,13 @@
 import json
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from filelock import FileLock
@@ -20,11 +22,25 @@ SHARD_ROWS = 1024
 Array = NDArray[Any]
 
 
-class Mapped:
-    """Rows of a `Shards`, indexed like an array but read from disk only when taken."""
+class Place(NamedTuple):
+    file: Path
+    row: int
+    checksum: int
 
-    def __init__(self, shards: list[Array], places: Array, shape: tuple[int, ...], dtype: Any):
-        self._shards, self._places, self.dtype = shards, places, dtype
+
+class Mapped:
+    """Rows of a `Shards`, indexed like an array but read from disk only when taken.
+
+    A row is checked the first time, when it has to be read anyway.
+    """
+
+    def __init__(self, places: list[Place], shape: tuple[int, ...], dtype: Any) -> None:
+        self._places, self.dtype = places, dtype
+        self._shards = {
+            file: np.asarray(np.memmap(file, dtype, "r")).reshape(-1, *shape)
+            for file in {place.file for place in places}
+        }
+        self._numbers, self._checked = np.arange(len(places)), set[int]()
         self.shape = (len(places), *shape)
         self.nbytes = prod(self.shape) * dtype.itemsize
 
@@ -32,18 +48,25 @@ class Mapped:
         return self.shape[0]
 
     def __getitem__(self, indices: Array | slice) -> Array:
-        places = self._places[indices]
-        taken = np.empty((len(places), *self.shape[1:]), self.dtype)
-        for at, (shard, row) in enumerate(places.tolist()):
-            taken[at] = self._shards[shard][row]
+        numbers = self._numbers[indices].tolist()
+        taken = np.empty((len(numbers), *self.shape[1:]), self.dtype)
+        for at, number in enumerate(numbers):
+            file, row, checksum = self._places[number]
+            taken[at] = self._shards[file][row]
+            if number not in self._checked and zlib.crc32(taken[at]) != checksum:
+                file.unlink(missing_ok=True)
+                raise UserError(
+                    f"The cache's file {file} is damaged. Repeat the command, which makes it again."
+                )
+            self._checked.add(number)
         return taken
 
 
 class Shards:
     """A cache that any number of jobs can share.
 
-    A shard is a file of raw rows and, written after it, a list of their keys. One that a crash or
-    a fault left incomplete does not count, so its rows are made again.
+    A shard is a file of raw rows and, written after it, a list of their keys and checksums. One
+    that a crash or a fault left incomplete does not count, so its rows are made again.
     """
 
     def __init__(self, folder: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
@@ -73,36 +96,27 @@ class Shards:
                 )
             rows = iter(make(missing) if missing else ())
             for first in rows:
-                self._write(first, islice(rows, SHARD_ROWS - 1))
+                self._write(chain([first], islice(rows, SHARD_ROWS - 1)))
 
     def rows(self, keys: Sequence[str]) -> Mapped:
         index = self._index()
-        files = sorted({index[key][0] for key in keys})
-        number = {file: at for at, file in enumerate(files)}
-        places = np.array([(number[index[key][0]], index[key][1]) for key in keys], np.int64)
-        shards = [np.asarray(np.memmap(file, self.dtype, "r")) for file in files]
-        shaped = [shard.reshape(-1, *self.shape) for shard in shards]
-        return Mapped(shaped, places.reshape(-1, 2), self.shape, self.dtype)
+        return Mapped([index[key] for key in keys], self.shape, self.dtype)
 
-    def _write(self, first: tuple[str, Array], rest: Iterable[tuple[str, Array]]) -> None:
-        file, keys = self.folder / f"{uuid.uuid4().hex}.rows", [first[0]]
+    def _write(self, rows: Iterable[tuple[str, Array]]) -> None:
+        file, listed = self.folder / f"{uuid.uuid4().hex}.rows", {}
         with replacing(file) as draft, draft.open("wb") as stream:
-            stream.write(first[1].astype(self.dtype, copy=False).tobytes())
-            for key, row in rest:
-                stream.write(row.astype(self.dtype, copy=False).tobytes())
-                keys.append(key)
-        write_text(file.with_suffix(".keys"), json.dumps(keys))
+            for key, row in rows:
+                raw = row.astype(self.dtype, copy=False).tobytes()
+                stream.write(raw)
+                listed[key] = zlib.crc32(raw)
+        write_text(file.with_suffix(".keys"), json.dumps(listed))
 
-    def _index(self) -> dict[str, tuple[str, int]]:
-        index = {}
+    def _index(self) -> dict[str, Place]:
+        index: dict[str, Place] = {}
         for listing in sorted(self.folder.glob("*.keys")):
             file = listing.with_suffix(".rows")
-            try:
-                keys = json.loads(listing.read_bytes())
-                whole = file.stat().st_size == len(keys) * self.row_bytes
-            except (FileNotFoundError, ValueError):
-                continue
-            if whole:
-                name = str(file)
-                index.update({key: (name, row) for row, key in enumerate(keys)})
+            with suppress(FileNotFoundError, ValueError, AttributeError):
+                listed = json.loads(listing.read_bytes()).items()
+                if file.stat().st_size == len(listed) * self.row_bytes:
+                    index |= {key: Place(file, at, crc) for at, (key, crc) in enumerate(listed)}
         return index

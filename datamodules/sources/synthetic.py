@@ -7,6 +7,7 @@ Domains differ in lighting, noise and prevalence, and not in what makes a melano
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from datamodules.manifest import Reading, manifest
 
 Floats = NDArray[np.float64]
 SKIN, BROWN, BLUE = np.array([[0.82, 0.66, 0.58], [0.50, 0.33, 0.22], [0.25, 0.27, 0.40]])
+MOST_PIXELS = 2048  # drawing a larger picture takes gigabytes
 SITES = ("torso", "head/neck", "lower extremity", "upper extremity")
 
 
@@ -35,6 +37,8 @@ def read(
     domains: Mapping[str, Mapping[str, Any]],
 ) -> Reading:
     """Draw `lesions` lesions for each wanted domain, once, into a folder under `root`."""
+    if lesions < 1 or not 1 <= pixels <= MOST_PIXELS:
+        raise UserError(f"Set data.lesions from 1, and data.pixels from 1 to {MOST_PIXELS}.")
     tables = []
     for name in dict.fromkeys([*required, *optional]):
         if name not in domains:
@@ -47,12 +51,20 @@ def read(
             if not folder.exists():
                 with replacing(folder) as draft:
                     _generate(draft, name, lesions, pixels, **domains[name])
-        table = pd.read_csv(folder / "lesions.csv")
+        table = _table(folder, lesions)
         stem = f"{folder}/" + table["id"]
         tables.append(
             table.assign(path=stem + ".png", mask=stem + "_segmentation.png", domain=name)
         )
     return Reading(manifest(pd.concat(tables).assign(dataset="synthetic")))
+
+
+def _table(folder: Path, lesions: int) -> pd.DataFrame:
+    with suppress(FileNotFoundError, ValueError, KeyError):
+        table = pd.read_csv(folder / "lesions.csv")
+        if table["lesion"].nunique() == lesions:
+            return table
+    raise UserError(f"{folder} is damaged. Delete it, and its lesions are drawn again.")
 
 
 def _generate(
