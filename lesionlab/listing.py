@@ -34,10 +34,10 @@ def _stage(folder: Path) -> list[object]:
     finished = f"{datetime.fromtimestamp(folder.stat().st_mtime):%Y-%m-%d %H:%M}"
     try:
         record = read_json(folder / RECORD)
-    except (UserError, FileNotFoundError):
+        seed, took = record["settings"].get("seed", ""), duration(record["seconds"])
+    except (UserError, FileNotFoundError, KeyError):
         return [folder.name, "(cannot be read)", "", "", finished, _size(folder)]
     after = "".join(f"{x['name']}-{x['key']}" for x in record.get("lineage", [])[-2:-1])
-    seed, took = record["settings"].get("seed", ""), duration(record["seconds"])
     return [folder.name, after, seed, took, finished, _size(folder)]
 
 

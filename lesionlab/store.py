@@ -8,6 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from datamodules.atomic import publish
+from datamodules.identity import file_digest
+from lesionlab.model_files import RECORD, damaged, read_json
 from lesionlab.planning.stage import SCORING, Stage
 
 CHECKPOINT = "resume.ckpt"
@@ -56,6 +58,20 @@ class Store:
             shutil.rmtree(workshop, ignore_errors=True)
         finally:
             lock.release()
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    """What a stage's record keeps of the files beside it."""
+    return {file.name: file_digest(file) for file in sorted(folder.iterdir()) if file.is_file()}
+
+
+def verify(folder: Path) -> None:
+    """Refuse a finished stage whose files are no longer what it wrote."""
+    if not (folder / RECORD).is_file():
+        raise damaged(folder / RECORD)
+    for name, written in read_json(folder / RECORD).get("checksums", {}).items():
+        if not (folder / name).is_file() or file_digest(folder / name) != written:
+            raise damaged(folder / name)
 
 
 def _name(stage: Stage) -> str:

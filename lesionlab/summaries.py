@@ -8,6 +8,7 @@ from typing import Any
 
 from lesionlab.config.settings import Settings
 from lesionlab.console import say, show_table
+from lesionlab.model_files import damaged
 from lesionlab.planning.stage import SCORING, Stage
 from lesionlab.planning.start import backbone_name
 from lesionlab.planning.study import Study
@@ -56,13 +57,12 @@ def show_plan(stages: Iterable[Stage], store: Store, unplanned: int = 0) -> None
 def show_result(folder: Path, shown: list[str]) -> None:
     """`shown` are notes that need no repeating."""
     result = read_result(folder)
-    with (folder / TABLE).open(encoding="utf-8", newline="") as stream:
-        rows = list(csv.DictReader(stream))
+    lines = _lines(folder / TABLE, len(result.evaluations))
     marks = ["SYNTHETIC data"] * result.synthetic + [f"budget {result.budget}"]
     marks += ["transductive"] * (result.protocol == "transductive")
     say(f"Results of {result.experiment} ({', '.join(marks)}), with 95% intervals", "bold")
     header = ["stage", "domain", "split", "n", "positives", "ROC AUC", "PR AUC", "accuracy"]
-    show_table(header, (_line(row) for row in rows if row["n"] != "0" or row["split"] == "test"))
+    show_table(header, lines)
     left_out = [x for x in result.evaluations if x.left_out and x.model == result.model]
     notes = [note for note in result.notes if note not in shown] + [
         f"{x.left_out} of {x.domain}'s {x.split} images are not scored: the model or an ancestor "
@@ -79,6 +79,17 @@ def show_result(folder: Path, shown: list[str]) -> None:
     for note in notes:
         say(note, "yellow" if re.search("WORSE|collapsed|ONE CLASS", note) else None)
     say(f"Saved in {folder}")
+
+
+def _lines(table: Path, count: int) -> list[list[str]]:
+    try:
+        with table.open(encoding="utf-8", newline="") as stream:
+            rows = list(csv.DictReader(stream))
+        if len(rows) == count:
+            return [_line(row) for row in rows if row["n"] != "0" or row["split"] == "test"]
+    except (FileNotFoundError, csv.Error, ValueError, KeyError, TypeError):
+        pass
+    raise damaged(table)
 
 
 def _line(row: dict[str, Any]) -> list[str]:

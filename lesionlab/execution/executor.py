@@ -19,7 +19,7 @@ from lesionlab.lineage import USES, record_seen
 from lesionlab.model_files import MODEL, RECORD, read_json, write_json
 from lesionlab.planning.stage import SCORING, Stage, runner
 from lesionlab.stages.work import Work
-from lesionlab.store import OUTPUT, Store
+from lesionlab.store import OUTPUT, Store, checksums, verify
 
 LIBRARIES = ("lesionlab", "torch", "pytorch-lightning", "timm", "scikit-learn", "pillow", "numpy")
 
@@ -27,6 +27,7 @@ LIBRARIES = ("lesionlab", "torch", "pytorch-lightning", "timm", "scikit-learn", 
 class Executor:
     def __init__(self, store: Store, options: Options, cache_dir: Path) -> None:
         self.store, self.options, self.cache_dir = store, options, cache_dir
+        self._verify = cache(verify)
 
     def prepare(self, preparation: Preparation, rows: pd.DataFrame) -> None:
         """Name any broken image before training starts, and load the code that was hashed."""
@@ -43,6 +44,9 @@ class Executor:
     def __call__(self, stage: Stage) -> bool:
         if self.store.status(stage) == "reused":
             return True
+        for model in filter(None, (stage.parent, *stage.others)):
+            for earlier in model.ancestry():  # any of them may hold the backbone's weights
+                self._verify(self.store.folder(earlier))
         waiting = f"  waiting for another job that is running {stage.name}"
         with self.store.claim(stage, lambda: console.say(waiting)) as workshop:
             if workshop:
@@ -95,7 +99,7 @@ def _record(stage: Stage, work: Work, outcome: dict[str, Any]) -> None:
     if (work.output / MODEL).exists():
         record_seen(work.output, parent, trained)
         record["lineage"] = [*(read_json(parent / RECORD)["lineage"] if parent else []), summary]
-    write_json(work.output / RECORD, record)
+    write_json(work.output / RECORD, record | {"checksums": checksums(work.output)})
 
 
 @cache

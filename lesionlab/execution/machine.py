@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -134,11 +135,14 @@ class LocalMachine:
         if not checkpoint.exists():
             return False
         try:
-            torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-            console.say(f"  {checkpoint} is damaged, so {self.work.name} starts over.", "yellow")
-            return False
-        return True
+            with zipfile.ZipFile(checkpoint) as archive:
+                if archive.testzip() is None:  # torch writes checksums, but never reads them
+                    torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
+                    return True
+        except (zipfile.BadZipFile, RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            pass
+        console.say(f"  {checkpoint} is damaged, so {self.work.name} starts over.", "yellow")
+        return False
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,9 @@ class LinesLogger(Logger):
 
     def write_csv(self, path: Path) -> None:
         """A row for each step. Where a resume repeated steps, the last attempt counts."""
-        lines = self.path.read_text(encoding="utf-8").splitlines() if self.path.exists() else []
-        records = [json.loads(line) for line in lines if line.endswith("}")]
+        records = []
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
+            with suppress(ValueError):  # a crash has torn it
+                records.append(json.loads(line))
         if records:
             pd.DataFrame(records).groupby("step").last().to_csv(path)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from datamodules.errors import UserError
+from lesionlab.model_files import damaged
 
 FORMAT = 1
 RESULT = "result.json"
@@ -66,11 +67,14 @@ class Result:
 
 
 def read_result(folder: Path) -> Result:
-    fields = json.loads((folder / RESULT).read_text(encoding="utf-8"))
-    if fields.pop("format") > FORMAT:
-        raise UserError(f"{folder} was written by a newer lesionlab. Upgrade to read it.")
-    evaluations = [Evaluation(**evaluation) for evaluation in fields.pop("evaluations")]
-    return Result(**fields, evaluations=evaluations)
+    try:
+        fields = json.loads((folder / RESULT).read_bytes())
+        if fields.pop("format") > FORMAT:
+            raise UserError(f"{folder} was written by a newer lesionlab. Upgrade to read it.")
+        evaluations = [Evaluation(**evaluation) for evaluation in fields.pop("evaluations")]
+        return Result(**fields, evaluations=evaluations)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(folder / RESULT) from error
 
 
 def result_folders(runs_dir: Path) -> list[Path]:

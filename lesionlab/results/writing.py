@@ -16,7 +16,7 @@ from lesionlab.planning.stage import digest
 from lesionlab.planning.start import backbone_name
 from lesionlab.results.records import RESULT, Evaluation, Result, read_predictions
 from lesionlab.results.table import results_table
-from lesionlab.store import Store
+from lesionlab.store import Store, verify
 
 TABLE = "results.csv"
 
@@ -42,6 +42,8 @@ def write_result(plan: Plan, store: Store) -> tuple[Result, pd.DataFrame] | None
     with FileLock(store.root / "locks" / folder.name):
         if folder.exists():
             return None
+        for scoring in plan.scorings:
+            verify(store.folder(scoring.stage))
         result = _result(plan, store)
         table = results_table(store.root, result)
         last = [
