@@ -16,6 +16,10 @@ def replacing(destination: Path) -> Iterator[Path]:
     try:
         yield draft
         publish(draft, destination)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):  # a failed write names no file
+            error.filename = str(destination)
+        raise
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from lesionlab.failures import reported
+from lesionlab import launch
+from lesionlab.failures import STOPPED, handle_ctrl_c, reported
 
 app = typer.Typer(
     help="Train skin-lesion classifiers from few labels and adapt them to a new clinic. "
@@ -23,8 +24,6 @@ app.add_typer(data, name="data")
 @app.command()
 def run() -> None:
     """Run an experiment or a sweep, as in: lesionlab run +experiment=tf_jigsaw"""
-    from lesionlab import launch
-
     del sys.argv[1]  # Hydra reads the rest itself
     launch.main()
 
@@ -132,8 +131,15 @@ def download(
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:  # its flags are Hydra's
+        run()
+        return
+    handle_ctrl_c()
+    launch.quiet_libraries()
     with reported():
-        if sys.argv[1:2] == ["run"]:  # its flags are Hydra's
-            run()
-        else:
+        try:
             app(prog_name="lesionlab")
+        except SystemExit as ending:
+            if ending.code == STOPPED:  # typer ends without a word
+                raise KeyboardInterrupt from ending
+            raise

@@ -17,7 +17,8 @@ from datamodules.atomic import write_text
 from datamodules.errors import UserError
 from lesionlab.config.source_code import code_digest
 from lesionlab.execution.tether import hold_on
-from lesionlab.failures import KEPT, killed, message
+from lesionlab.failures import KEPT, killed, message, reported
+from lesionlab.launch import quiet_libraries
 
 _OUTCOME = "outcome.json"
 
@@ -109,5 +110,10 @@ def _train(folder: Path, rank: int, ranks: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     hold_on()
+    quiet_libraries()
     *role, place = sys.argv[1:-3]
-    (_rank if role else _torchrun)(Path(place), *map(int, sys.argv[-3:]))
+    try:
+        with reported():  # on a full disk, they cannot even leave their errors
+            (_rank if role else _torchrun)(Path(place), *map(int, sys.argv[-3:]))
+    except SystemExit:
+        os._exit(1)

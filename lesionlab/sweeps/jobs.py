@@ -16,6 +16,7 @@ from lesionlab.execution.team import this_node, with_other_nodes
 from lesionlab.execution.tether import hold_on
 from lesionlab.failures import message, reported
 from lesionlab.job import Job
+from lesionlab.launch import quiet_libraries
 
 
 def run_job(settings: Settings) -> None:
@@ -74,6 +75,7 @@ class Ticket:
 
 if __name__ == "__main__":
     hold_on()
+    quiet_libraries()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with reported():
         Ticket(Path(sys.argv[1])).run()

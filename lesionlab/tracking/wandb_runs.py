@@ -6,6 +6,7 @@ wandb is imported on first use, since planning and reusing stages must not wait 
 import logging
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -159,6 +160,12 @@ class Tracker:
         A message can name images, so W&B gets only the error's class, if the message starts
         with it. The whole stays in the run's folder, outside the part that is uploaded.
         """
+        if self._mode == "disabled":
+            return
+        try:
+            self._require_room()
+        except OSError:  # the job's own message is about the same disk
+            return
         kind = re.match(r"[A-Za-z]*(Error|Exception|Interrupt)\b", message)
         with _tolerated(), self._run(RESULT, "failed", "failed", config, ["failed"], {}, 1) as run:
             if run:
@@ -205,9 +212,9 @@ class Tracker:
     ) -> "wandb.Run | None":
         if self._mode == "disabled":
             return None
+        self._require_room()
         import wandb
 
-        self._runs_dir.mkdir(parents=True, exist_ok=True)
         # Where W&B's service writes its own log, which is otherwise in the home folder.
         os.environ.setdefault("WANDB_CACHE_DIR", str(self._runs_dir / "wandb" / "cache"))
         try:
@@ -231,6 +238,13 @@ class Tracker:
             log.warning("W&B could not go online, so its runs are kept offline: %s", error)
             self._mode = "offline"
             return self._open(job_type, name, group, config, tags)
+
+    def _require_room(self) -> None:
+        """Where it cannot write, W&B moves to the temporary folder and prints its service's log."""
+        folder = self._runs_dir / "wandb"
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"trial")
 
     def _finish(self, run: "wandb.Run", exit_code: int) -> None:
         folder = quote(str(Path(run.dir).parent))
