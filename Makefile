@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test wheel-check lint bench constraints
 
 install: .venv/installed
 
@@ -21,7 +21,11 @@ demo: install
 	$(BIN)/lesionlab report runs/demo --out runs/demo/report
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --quiet
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --quiet --ignore tests/install
+
+# Installs the wheel and uses it from an empty folder. LESIONLAB_ENV=DIR checks that environment.
+wheel-check: install
+	$(BIN)/pytest --quiet tests/install
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """Bad settings are refused before anything is trained, with the fix."""
 
-import os
 import subprocess
 import sys
 
@@ -64,61 +63,6 @@ def test_a_refusal_is_one_line_and_a_failure(runs):
         ended.stderr
         == "Error: There is no setting 'lable_fraction'. Did you mean 'label_fraction'?\n"
     )
-
-
-MODULE = """
-import torch
-from pytorch_lightning import LightningModule
-
-
-class Shrink(LightningModule):
-    def __init__(self, backbone, *, lr: float):
-        super().__init__()
-        self.backbone, self.lr = backbone, lr
-
-    def training_step(self, batch, batch_idx):
-        return self.backbone(batch["inputs"]).square().mean()
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), self.lr)
-"""
-EXPERIMENT = """# @package _global_
-defaults: [tf]
-stages: [shrink, finetune]
-shrink:
-  kind: pretext
-  _target_: shrinking.Shrink
-  seed: 0
-  epochs: 1
-  epoch_steps: 2
-  max_steps: null
-  batch_size: 8
-  views: {_target_: datamodules.views.plain.PlainViews, size: "${image_size}"}
-  lr: 0.01
-"""
-
-
-def test_a_users_own_module_runs_quietly_and_reruns_when_edited(tmp_path):
-    (tmp_path / "mine/experiment").mkdir(parents=True)
-    (tmp_path / "mine/experiment/shrink.yaml").write_text(EXPERIMENT)
-    (tmp_path / "mine/shrinking.py").write_text(MODULE)
-    words = ["run", "--config-dir", "mine", "+experiment=shrink", *SYNTHETIC, "budget=smoke"]
-    home = {key: x for key, x in os.environ.items() if not key.startswith("WANDB")}
-    home |= {"HOME": str(tmp_path), "WANDB_ERROR_REPORTING": "false", "WANDB_MODE": "offline"}
-
-    def plan(*more):
-        ended = command(*words, *more, cwd=tmp_path, env=home)
-        return ended, [line.split()[:2] for line in ended.stdout.splitlines()]
-
-    ended, lines = plan()
-    assert (ended.returncode, ended.stderr) == (0, "")
-    assert "wandb sync" in ended.stdout
-    assert ["shrink", "new"] in lines
-    assert ["shrink", "reused"] in plan("dry_run=true")[1]
-    (tmp_path / "mine/shrinking.py").write_text(MODULE.replace("square", "abs"))
-    assert ["shrink", "new"] in plan("dry_run=true")[1]
-    (tmp_path / "mine/experiment/shrink.yaml").write_text(EXPERIMENT + "finetune: {epoch: 3}\n")
-    assert "Did you mean 'finetune.epochs'" in plan()[0].stderr
 
 
 def test_the_csv_logger_never_imports_wandb(runs):
