@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,9 @@ from PIL import ExifTags, Image, ImageOps
 
 from datamodules.errors import UserError
 
-CROPS = ("mask", "center", "pad")
-MAX_PIXELS = 80_000_000
+CROPS = ("mask", "lesion", "center", "pad")
+MAX_PIXELS = 210_000_000
+Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit would refuse the largest phone pictures
 Box = tuple[float, float, float, float]
 
 
@@ -22,12 +24,18 @@ class Preparation:
     """How an image becomes a square of `size` pixels. Proportions are always kept.
 
     `mask` takes the lesion with `margin` of its length on each side, or the centre where the
-    mask is empty. `center` takes the largest central square, and `pad` adds black bars.
+    mask is empty. `lesion` does the same without a mask, by finding the lesion itself. `center`
+    takes the largest central square, and `pad` adds black bars.
     """
 
     size: int
     crop: str
     margin: float
+
+    @classmethod
+    def of(cls, size: int, crop: str, margin: float) -> Self:
+        """Without a margin where it has no effect, so that it is in no key."""
+        return cls(size, crop, margin if crop in ("mask", "lesion") else 0.0)
 
     def __call__(self, path: Path, mask: Path | None = None) -> NDArray[np.uint8]:
         """The (size, size, 3) pixels. A file that cannot be read whole raises `UserError`."""
@@ -38,6 +46,8 @@ class Preparation:
                 if mask is None:
                     raise UserError(f"{path} has no mask, which a mask crop needs.")
                 lesion = _lesion_box(mask, path, image)
+            elif self.crop == "lesion":
+                lesion = _found_box(path, width, height)
             box = self._square(width, height, lesion)
             # JPEG decodes faster at 1/2, 1/4 or 1/8 of its size.
             shrink = self.size / (box[2] - box[0])
@@ -75,15 +85,13 @@ def open_image(path: Path) -> Image.Image:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
     try:
         # Given a path, Pillow maps raw TIFFs into memory and scrambles those that lie sideways.
         with path.open("rb") as stream, Image.open(stream) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise UserError(too_large)
+                limit = f"{MAX_PIXELS // 10**6} megapixels"
+                raise UserError(f"{path} is over the limit of {limit}. Scale it down.")
             yield image
-    except Image.DecompressionBombError as error:
-        raise UserError(too_large) from error
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}") from error
 
@@ -103,6 +111,15 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     if image.format == "TIFF":  # Pillow reports a TIFF's size upright already
         return image.size
     return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def _found_box(path: Path, width: int, height: int) -> Box:
+    from datamodules.finder import network  # planning imports this module, and must not load torch
+
+    with _opened(path) as image:
+        image.draft(None, (2 * network.SIDE, 2 * network.SIDE))
+        left, top, right, bottom = network.find(_upright_rgb(image))
+    return left * width, top * height, right * width, bottom * height
 
 
 def _lesion_box(mask_path: Path, path: Path, image: Image.Image) -> Box | None:

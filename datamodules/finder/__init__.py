@@ -1,0 +1,1 @@
+"""Finding the lesion in an image that has no mask."""
