@@ -17,9 +17,12 @@ start: pretrained  # or supervised (ImageNet weights of the same architecture), 
 init: null  # a stored stage or an exported model to start from instead
 image_size: ${budget.image_size}
 
+backbone:
+  depth: null  # keep only this many of a ViT's blocks
+
 data:
-  crop: auto  # mask, center, pad; auto is mask if every image has one, else center
-  margin: 0.1  # around a mask's lesion, as a share of its length
+  crop: auto  # mask, lesion, center, pad; auto is mask if every image has one, else center
+  margin: 0.1  # around the lesion, as a share of its length
   size: ${budget.cache_size}  # of the cached squares that views are made from
   allow_missing: false  # go on although some of the source's or target's images are absent
   hide_labels: false  # keep your target's labels for the simulated oracle, not for round 0

@@ -43,8 +43,8 @@ def marks(rows: pd.DataFrame) -> list[list[str]]:
 def digests(paths: Iterable[str], memory: Path, track: Track = untracked) -> dict[str, str]:
     """The hash of each file that exists, remembered in `memory` by its size and times."""
     try:
-        remembered = json.loads(memory.read_bytes())
-    except (FileNotFoundError, ValueError):
+        remembered = dict(json.loads(memory.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
         remembered = {}
     stamps = {}
     for path in filter(None, dict.fromkeys(paths)):

@@ -60,7 +60,7 @@ def label_subset(rows: pd.DataFrame, fraction: float, seed: int) -> pd.DataFrame
     if positive.all() or not positive.any():
         raise UserError(
             f"Training needs both classes, but has {positive.sum()} melanomas and "
-            f"{(~positive).sum()} benign images. `lesionlab data check` shows the counts."
+            f"{(~positive).sum()} benign images. Label some of the missing class."
         )
     if total < 2:
         raise UserError(

@@ -15,13 +15,14 @@ from lesionlab import model_files as files
 from lightning_modules.components.backbones import Backbone
 from lightning_modules.components.heads import Discriminator, LinearHead
 from lightning_modules.components.probes import ForestHead, KernelHead, NeighbourHead
+from lightning_modules.components.ridge import RidgeHead
 
 FITTED = {head.__name__: head for head in (ForestHead, KernelHead, NeighbourHead)}
 
 
 def load_backbone(folder: Path) -> Backbone:
     spec = files.describe(folder)["backbone"]
-    backbone = Backbone(spec["name"], spec["size"], spec["pooling"])
+    backbone = Backbone(**{key: spec[key] for key in files.SHAPE})
     backbone.load_state_dict(_tensors(files.backbone_file(folder)))
     return backbone
 
@@ -34,7 +35,8 @@ def load_head(folder: Path) -> nn.Module | None:
     tensors = _tensors(folder / files.HEAD)
     if kind in FITTED:
         return FITTED[kind](tensors).eval()
-    head = LinearHead(len(tensors["mean"]), len(tensors.get("bottleneck.0.weight", ())))
+    shape = len(tensors["mean"]), len(tensors.get("bottleneck.0.weight", ()))
+    head = RidgeHead(*shape, len(tensors["centres"])) if kind == "RidgeHead" else LinearHead(*shape)
     head.load_state_dict(tensors)
     return head.eval()
 
@@ -63,7 +65,7 @@ def save_model(
         spec["stage"] = spec["stage"] or backbone.name
     else:
         _save(backbone, folder / files.BACKBONE)
-        spec = {key: getattr(backbone, key) for key in ("name", "size", "pooling", "width")}
+        spec = {key: getattr(backbone, key) for key in (*files.SHAPE, "width")}
         spec |= {"digest": file_digest(folder / files.BACKBONE), "stage": None}
     for module, name in ((head, files.HEAD), (discriminator, files.DISCRIMINATOR)):
         if module is not None:

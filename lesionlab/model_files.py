@@ -6,7 +6,7 @@ from typing import Any
 
 from datamodules.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 MODEL = "model.json"
 BACKBONE = "backbone.safetensors"
 HEAD = "head.safetensors"
@@ -16,6 +16,7 @@ RECORD = "stage.json"
 QUERIES = "queries.json"
 PREDICTIONS = "predictions.csv"
 CALIBRATION = "calibration.csv"
+SHAPE = ("name", "size", "pooling", "depth")  # the arguments that rebuild a backbone
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -42,7 +43,10 @@ def describe(folder: Path) -> dict[str, Any]:
             f"{folder} holds no model. Give an exported model, or a folder in RUNS_DIR/stages; "
             "`lesionlab stages RUNS_DIR` lists those."
         )
-    return read_json(folder / MODEL)
+    record = read_json(folder / MODEL)
+    if record["format"] == 1:
+        record["backbone"]["depth"] = None
+    return record
 
 
 def backbone_file(folder: Path) -> Path:

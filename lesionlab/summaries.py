@@ -74,7 +74,7 @@ def show_result(folder: Path, shown: list[str]) -> None:
             "If that model is another clinic's, and only the ids are alike, give your own a name "
             "with data.domain=."
         )
-    if result.label_fraction < 1 and any("kept epoch" in note for note in result.notes):
+    if result.leans_on_validation:
         notes.append("Early stopping still used every label of the validation set.")
     for note in notes:
         say(note, "yellow" if re.search("WORSE|collapsed|ONE CLASS", note) else None)

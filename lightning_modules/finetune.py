@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from datamodules.batches import Batch
 from lightning_modules.classifier import Classifier
+from lightning_modules.components.backbones import Backbone
 from lightning_modules.components.heads import LinearHead
 from lightning_modules.components.optimisers import (
     Optimizer,
@@ -23,6 +24,7 @@ class Finetune(Classifier):
 
     The cosine schedule warms up over the first tenth of the steps. In a short run the new head
     needs a higher rate than the backbone, or its logits stay too small to ever call a melanoma.
+    Going down from the backbone's last block, each gets `layer_decay` of the rate above it.
     """
 
     def __init__(
@@ -37,11 +39,12 @@ class Finetune(Classifier):
         momentum: float,
         weight_decay: float,
         schedule: Literal["constant", "cosine"],
+        layer_decay: float = 1.0,
     ) -> None:
         super().__init__(backbone, head, trainable)
         self.optimizer, self.lr, self.momentum = optimizer, lr, momentum
         self.weight_decay, self.schedule = weight_decay, schedule
-        self.head_lr_factor = head_lr_factor
+        self.head_lr_factor, self.layer_decay = head_lr_factor, layer_decay
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         if self.schedule == "cosine":
@@ -54,6 +57,11 @@ class Finetune(Classifier):
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = groups(self.backbone.parameters(), self.lr, self.weight_decay)
+        blocks = [list(self.backbone.parameters())]
+        if self.layer_decay != 1 and isinstance(self.backbone, Backbone):
+            blocks = self.backbone.blocks()
+        trained = []
+        for below, block in enumerate(reversed(blocks)):
+            trained += groups(block, self.lr * self.layer_decay**below, self.weight_decay)
         trained += groups(self.head.parameters(), self.lr * self.head_lr_factor, self.weight_decay)
         return optimiser(self.optimizer, trained, self.momentum, self.trainer)

@@ -24,3 +24,4 @@ dino:
 classifier: {epochs: 30, max_steps: null}
 dann: {epochs: 20, epoch_steps: 100, trainable: all}
 aada: {epochs: 2, epoch_steps: 100}
+recommended: {max_steps: null}

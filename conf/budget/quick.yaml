@@ -24,3 +24,4 @@ dino:
 classifier: {epochs: 30, max_steps: 800}
 dann: {epochs: 3, epoch_steps: 100, trainable: none}
 aada: {epochs: 1, epoch_steps: 100}
+recommended: {max_steps: 1500}

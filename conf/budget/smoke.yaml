@@ -24,3 +24,4 @@ dino:
 classifier: {epochs: 20, max_steps: 60}
 dann: {epochs: 2, epoch_steps: 15, trainable: none}
 aada: {epochs: 1, epoch_steps: 10}
+recommended: {max_steps: 24}

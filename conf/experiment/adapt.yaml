@@ -1,13 +1,18 @@
 # @package _global_
-# Paper 2's workflow on cached frozen features, for a laptop.
+# A clinic's own classifier on a laptop: a ridge head on frozen features, refitted each round.
 defaults:
-  - dino_aada
-  - override /pretext: none
-  - override /backbone: ${default_backbone:${oc.select:budget,null},dinov2_s}
+  - /stage/ridge@classifier
+  - /stage/ridge@aada
+  - /stage/rounds@aada
+  - override /data: skin_domains
+  - override /backbone: ${default_backbone:${oc.select:budget,null},dinov2_s8}
+  - override /sampler: entropy
 
-dann:
-  trainable: none
-  discriminator_width: 256
+stages: [pretext, classifier, aada]
+
+data:
+  crop: ${default_crop:${init},lesion}
 
 aada:
+  kind: probe_rounds
   warm_start: false

@@ -1,14 +1,13 @@
 # The network and the optimiser follow the dann stage's.
+defaults:
+  - rounds
+  - _self_
+
 kind: rounds
 _target_: lightning_modules.aada.AADA
 seed: ${seed}
 label_fraction: ${label_fraction}
-rounds: 10
-labels_per_round: 10
-sampler: ${sampler}
-test_share: 0.2  # of a person's queries, drawn at random from the test part
 target_share: 0.25  # of each batch's labelled half
-warm_start: true  # go on from the last round; false starts each from the model before round 1
 epochs: ${budget.aada.epochs}
 epoch_steps: ${budget.aada.epoch_steps}
 lr: 0.003

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -99,7 +100,10 @@ def _read_workbook(path: Path, hints: list[str]) -> pd.DataFrame:
     try:
         with zipfile.ZipFile(path) as parts:
             _check_size(path, sum(part.file_size for part in parts.infolist()))
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        with (
+            warnings.catch_warnings(action="ignore"),  # of styles and extensions that it skips
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             found = {sheet: at for sheet in sheets if (at := _find_header(_cells(sheet), hints))}
             if not found:

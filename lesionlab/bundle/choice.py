@@ -26,7 +26,7 @@ def choose(source: Path) -> Choice:
     if (source / MODEL).is_file():
         choice = _of_stage(source)
     elif (source / RESULT).is_file():
-        choice = _of_job(source, _read(source), f"the last stage of {source.name}")
+        choice = _of_job(source, read_result(source), f"the last stage of {source.name}")
     else:
         choice = _of_runs(source)
     if describe(choice.stage)["head"] is None:
@@ -38,7 +38,7 @@ def choose(source: Path) -> Choice:
 
 
 def _of_runs(runs_dir: Path) -> Choice:
-    jobs = {folder: _read(folder) for folder in result_folders(runs_dir)}
+    jobs = {folder: read_result(folder) for folder in result_folders(runs_dir)}
     if not jobs:
         raise UserError(
             f"{runs_dir} holds no finished job and no model. Give a runs folder, or a folder in "
@@ -71,7 +71,7 @@ def _of_job(folder: Path, job: Result, reason: str) -> Choice:
 def _of_stage(stage: Path) -> Choice:
     runs_dir, name = stage.parent.parent, f"{stage.parent.name}/{stage.name}"
     for folder in reversed(result_folders(runs_dir)):
-        job = _only(_read(folder), name)
+        job = _only(read_result(folder), name)
         if job.evaluations:
             return Choice(stage, runs_dir, job, f"as scored by {folder.name}")
     return Choice(stage, runs_dir, None, "which no finished job has scored")
@@ -81,12 +81,3 @@ def _only(job: Result, model: str) -> Result:
     # A round with no new labels scores the model before it once more.
     own = {(x.domain, x.split): x for x in job.evaluations if x.model == model}
     return replace(job, evaluations=list(own.values()))
-
-
-def _read(folder: Path) -> Result:
-    try:
-        return read_result(folder)
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(
-            f"{folder / RESULT} is damaged. Delete {folder} and repeat its command."
-        ) from error

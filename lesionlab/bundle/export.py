@@ -16,6 +16,7 @@ from lesionlab.bundle.card import CARD, model_card
 from lesionlab.bundle.choice import Choice, choose
 from lesionlab.bundle.decision import Decision, write_decision
 from lesionlab.console import say
+from lesionlab.store import checksums, verify
 
 SYNTHETIC = "SYNTHETIC: this model comes from generated images. Its scores say nothing about skin."
 WITHHELD = "(withheld)"
@@ -50,6 +51,9 @@ def _check(out: Path, sensitivity: float, onnx: bool) -> None:
 def _write(choice: Choice, folder: Path, sensitivity: float, onnx: bool) -> None:
     from lesionlab.model import copy_model  # torch takes seconds, which a refusal need not wait for
 
+    scores = [choice.runs_dir / x.predictions for x in choice.job.evaluations] if choice.job else []
+    for stage in {choice.stage, *(x.parent for x in [files.backbone_file(choice.stage), *scores])}:
+        verify(stage)
     record = files.read_json(choice.stage / files.RECORD)
     lineage = [step | {"settings": _portable(step["settings"])} for step in record["lineage"]]
     synthetic = any("synthetic" in step["datasets"] for step in lineage)
@@ -68,12 +72,14 @@ def _write(choice: Choice, folder: Path, sensitivity: float, onnx: bool) -> None
     if choice.job and record["kind"] == "init":
         # Such a stage keeps its origin's preparation, but was scored with the job's.
         data, crop = choice.job.config["data"], choice.job.crop
-        used = Preparation(data["size"], crop, data["margin"] if crop == "mask" else 0.0)
+        used = Preparation.of(data["size"], crop, data["margin"])
         files.write_json(
             folder / files.MODEL, files.describe(folder) | {"preparation": asdict(used)}
         )
+    # Only the network is checked on loading: the other files may be deleted or edited.
+    kept = {"lineage": lineage, "libraries": record["libraries"], "checksums": checksums(folder)}
+    files.write_json(folder / files.RECORD, kept)
     shutil.copyfile(choice.stage / files.SEEN, folder / files.SEEN)
-    files.write_json(folder / files.RECORD, {"lineage": lineage, "libraries": record["libraries"]})
     write_decision(folder, decision)
     if onnx:
         from lesionlab.bundle.onnx_graph import write_onnx

@@ -20,6 +20,7 @@ from lesionlab.bundle.inputs import Named, image_files, mask_files, require_imag
 from lesionlab.bundle.scores import scores_table
 from lesionlab.execution import hardware
 from lesionlab.model import load_backbone, load_head
+from lesionlab.store import verify
 from lightning_modules.components.features import BATCH, extract
 
 LEAST_CHUNK = 32  # images decoded together, while the chunk before them is scored
@@ -31,6 +32,8 @@ class Predictor:
     def __init__(self, folder: Named, *, fast: bool = False) -> None:
         folder = Path(folder)
         self.decision = read_decision(folder)
+        if (folder / files.RECORD).exists():  # prediction can do without it
+            verify(folder)
         self.preparation = Preparation(**files.describe(folder)["preparation"])
         head = load_head(folder)
         if head is None:

@@ -30,7 +30,13 @@ def default_budget(trainer: str) -> str:
 def register_resolvers() -> None:
     OmegaConf.register_new_resolver("default_budget", default_budget, replace=True)
     OmegaConf.register_new_resolver("default_backbone", default_backbone, replace=True)
+    OmegaConf.register_new_resolver("default_crop", default_crop, replace=True)
 
 
 def default_backbone(budget: str | None, usual: str) -> str:
     return "tiny" if budget == "smoke" else usual
+
+
+def default_crop(init: str | None, usual: str) -> str:
+    """A stored model expects the crop that it was trained on."""
+    return "auto" if init else usual

@@ -18,6 +18,17 @@ _SUPERVISED = {
     "trainable": one_of("all", "none") | whole(1),
 }
 _ADAPTATION = _TRAINING | _SUPERVISED | {"epoch_steps": whole(1)}
+_PROBE = {"seed": whole(0), "label_fraction": FRACTION}
+# Settings of the loop around a round, which the round itself does not read.
+LOOP = {
+    "rounds": whole(0),
+    "labels_per_round": whole(1),
+    "sampler": ANY,
+    "test_share": SHARE,
+    "warm_start": FLAG,
+}
+# The kinds that ask for labels, and the kind that each of their rounds is trained as.
+ROUNDS = {"rounds": "adaptation", "probe_rounds": "probe"}
 KINDS: dict[str, dict[str, Rule]] = {
     "pretext": _TRAINING | _PASSES,
     "classifier": _TRAINING
@@ -28,31 +39,30 @@ KINDS: dict[str, dict[str, Rule]] = {
         "monitor": one_of("roc_auc", "pr_auc", "accuracy", "loss"),
         "patience": whole(1) | NULL,
     },
-    "probe": {"seed": whole(0), "label_fraction": FRACTION},
+    "probe": _PROBE,
     "adaptation": _ADAPTATION,
-    "rounds": _ADAPTATION
-    | {
-        "rounds": whole(0),
-        "labels_per_round": whole(1),
-        "sampler": ANY,
-        "test_share": SHARE,
-        "target_share": FRACTION,
-        "warm_start": FLAG,
-    },
+    "rounds": _ADAPTATION | LOOP | {"target_share": FRACTION},
+    "probe_rounds": _PROBE | LOOP,
 }
+# Settings that a stage of this kind may leave out.
+_OPTIONAL = {"classifier": {"min_labels": whole(0), "keep_head": FLAG}}
 # What the application hands to a `_target_` that has an argument of this name.
-OFFERED = {"backbone", "head", "discriminator", "n_images", "features", "labels"}
+OFFERED = {
+    *("backbone", "head", "discriminator", "n_images"),
+    *("features", "labels", "shares", "anchors"),
+}
 
 
 def own_settings(kind: str) -> set[str]:
-    return {"kind", "watchers", *KINDS[kind]}
+    return {"kind", "watchers", *KINDS[kind], *_OPTIONAL.get(kind, ())}
 
 
 def check_stage(name: str, stage: Mapping[str, Any]) -> None:
     prefix = f"{name}."
     rules.check(stage, {"kind": one_of(*KINDS)}, prefix)
     rules.check_target(stage, prefix, own_settings(stage["kind"]), OFFERED)
-    rules.check(stage, KINDS[stage["kind"]], prefix)
+    optional = {key: x for key, x in _OPTIONAL.get(stage["kind"], {}).items() if key in stage}
+    rules.check(stage, KINDS[stage["kind"]] | optional, prefix)
     if stage.get("views"):
         rules.check_target(stage["views"], f"{prefix}views.", set(), set())
     if stage.get("sampler"):
@@ -66,4 +76,5 @@ def check_stage(name: str, stage: Mapping[str, Any]) -> None:
 
 def on_features(stage: Mapping[str, Any]) -> bool:
     """Whether a stage's backbone gives the same features every time, so that they can be cached."""
-    return stage["kind"] == "probe" or (stage.get("trainable") == "none" and not stage["augment"])
+    frozen = stage.get("trainable") == "none" and not stage["augment"]
+    return frozen or stage["kind"] in ("probe", "probe_rounds")

@@ -41,7 +41,13 @@ NAME = Rule("a name", lambda x: type(x) in (str, int) and x != "")
 NUMBER = Rule("a number from 0", lambda x: type(x) in (int, float) and isfinite(x) and x >= 0)
 SHARE = Rule("a number from 0 to below 1", lambda x: NUMBER.holds(x) and x < 1)
 FRACTION = Rule("a number above 0 and at most 1", lambda x: NUMBER.holds(x) and 0 < x <= 1)
-_ANNOTATED = {"float": NUMBER, "int": whole(0), "bool": FLAG, "Sequence[float]": list_of(NUMBER)}
+_ANNOTATED = {
+    "float": NUMBER,
+    "Annotated[float, 'above 0']": Rule("a number above 0", lambda x: NUMBER.holds(x) and x > 0),
+    "int": whole(0),
+    "bool": FLAG,
+    "Sequence[float]": list_of(NUMBER),
+}
 
 
 def check(settings: Mapping[str, Any], rules: Mapping[str, Rule], prefix: str = "") -> None:

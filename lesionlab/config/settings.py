@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import UserError, nearest
+from datamodules.images import CROPS
 from lesionlab.config import rules
-from lesionlab.config.kinds import check_stage
+from lesionlab.config.kinds import ROUNDS, check_stage
 from lesionlab.config.rules import ANY, FLAG, FRACTION, NAME, NULL, NUMBER, list_of, one_of, whole
 from lesionlab.config.source_code import parameters
 
@@ -31,7 +32,7 @@ TOP = {
 # The application's part of `data`. The rest goes to the reader.
 DATA = {
     **dict.fromkeys(["name", "source", "target", "ssl_domains"], ANY),
-    "crop": one_of("auto", "mask", "center", "pad"),
+    "crop": one_of("auto", *CROPS),
     "margin": NUMBER,
     "size": rules.Rule("from 32 to 2048", lambda x: whole(32).holds(x) and x <= 2048),
     "allow_missing": FLAG,
@@ -40,7 +41,11 @@ DATA = {
     "folds": whole(2),
     "repeats": whole(1),
 }
-BACKBONE = {"name": NAME, "weights": NAME, "supervised": NAME | NULL, "pooling": NAME}
+BACKBONE = {
+    **dict.fromkeys(["name", "weights", "pooling"], NAME),
+    "supervised": NAME | NULL,
+    "depth": whole(1) | NULL,
+}
 TRAINER = {
     "accelerator": one_of("auto", "cpu", "gpu", "cuda", "mps"),
     "devices": one_of("auto", -1) | whole(1) | list_of(whole(0)),
@@ -75,8 +80,13 @@ class Settings:
         return any(stage["kind"] in kinds for stage in self.stages.values())
 
     @property
+    def asks(self) -> bool:
+        """Whether it has active rounds."""
+        return self.has(*ROUNDS)
+
+    @property
     def adapts(self) -> bool:
-        return self.has("adaptation", "rounds")
+        return self.asks or self.has("adaptation")
 
     @property
     def keyed_trainer(self) -> dict[str, Any]:
@@ -104,7 +114,7 @@ def _stages(config: dict[str, Any], mounted: set[str]) -> dict[str, dict[str, An
         if name not in mounted and config.get(name, "absent") is not None:
             raise UserError(f"stages lists '{name}', which is no stage. {nearest(name, mounted)}")
         if config[name] is not None:
-            probed = config[name]["kind"] == "classifier" and config["probe"]
+            probed = config[name]["kind"] in ("classifier", "probe") and config["probe"]
             stages |= {"probe": config["probe"]} if probed else {name: config[name]}
     for name, stage in stages.items():
         check_stage(name, stage)
@@ -130,8 +140,7 @@ def _check_together(settings: Settings) -> None:
         "oracle=human needs campaign=DIR, the folder that keeps the answers.": human
         and not settings["campaign"],
         "campaign= needs oracle=human.": settings["campaign"] and not human,
-        "oracle=human needs an experiment with rounds, such as adapt.": human
-        and "rounds" not in kinds,
+        "oracle=human needs an experiment with rounds, such as adapt.": human and not settings.asks,
         "A campaign has a test part, so it needs protocol=inductive.": human
         and settings["protocol"] != "inductive",
         "A dry run would start the campaign. Leave out dry_run= or oracle=human.": human
@@ -140,13 +149,13 @@ def _check_together(settings: Settings) -> None:
             "init"
         ]
         and settings["start"] != "pretrained",
-        "Rounds must be the last stage.": "rounds" in kinds[:-1],
+        "Rounds must be the last stage.": ROUNDS.keys() & kinds[:-1],
         "This experiment has no classifier for probe= to replace.": probe and "probe" not in kinds,
-        "Only probe=sigmoid can be adapted afterwards.": settings.adapts
+        "Only probe=sigmoid and probe=ridge can be adapted afterwards.": settings.adapts
         and probe
-        and not probe["_target_"].endswith(".sigmoid"),
-        "Probes read cached features, so they cannot take augment=true.": probe
-        and settings["augment"],
+        and not probe["_target_"].endswith((".sigmoid", ".ridge")),
+        "Probes read cached features, so they cannot take augment=true.": settings["augment"]
+        and (probe or set(kinds) <= {"pretext", "probe", "probe_rounds"}),
     }
     for message, conflict in conflicts.items():
         if conflict:

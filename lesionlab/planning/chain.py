@@ -10,7 +10,7 @@ import pandas as pd
 
 from datamodules import splits
 from datamodules.errors import UserError
-from lesionlab.config.kinds import on_features
+from lesionlab.config.kinds import LOOP, ROUNDS, on_features
 from lesionlab.config.settings import Settings
 from lesionlab.config.source_code import code_digest, targets
 from lesionlab.planning.stage import Stage, digest, runner
@@ -19,8 +19,6 @@ from lesionlab.planning.study import Study
 
 # Is handed each stage in turn, and says whether it is finished afterwards. A plan only looks.
 Need = Callable[[Stage], bool]
-# Settings of the loop around a round, which the round itself does not read.
-_LOOP = ("rounds", "labels_per_round", "sampler", "test_share", "warm_start")
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Chain:
         config, study = self.settings.stages[name], self.study
         rows = {role: part for role, part in rows.items() if len(part)}
         if on_features(config):
-            parent = self.features(parent)
+            parent = self.features(parent, pd.concat(rows.values()))
         watchers = {key: x for key, x in (config.get("watchers") or {}).items() if x}
         stage = Stage(
             name,
@@ -59,16 +57,13 @@ class Chain:
         )
         return self._needed(stage)
 
-    def features(self, parent: Stage) -> Stage:
+    def features(self, parent: Stage, wanted: pd.DataFrame) -> Stage:
         if parent.has_features:
             return parent
-        study = self.study
-        wanted = pd.concat([study.part(study.source, "train").dropna(subset="label"), study.pool()])
-        wanted = wanted if self.settings.adapts else wanted[wanted["domain"] == study.source]
         stage = Stage(
             "features",
             {"kind": "features"},
-            study.preparation,
+            self.study.preparation,
             parent,
             trainer=self.settings.keyed_trainer,
             unkeyed_rows={"wanted": wanted},
@@ -86,23 +81,28 @@ class Chain:
             code_digest([runner(config["kind"]), *targets(_without(config, "watchers"))]),
             study.fingerprint(study.source, *others.get(config["kind"], [study.target])),
             [vars(study.preparation), study.transductive, self.settings.keyed_trainer],
-            self.settings["oracle"] if config["kind"] == "rounds" else None,
+            self.settings["oracle"] if config["kind"] in ROUNDS else None,
         )
 
     def source_rows(self, config: dict[str, Any]) -> pd.DataFrame:
         return self.study.labelled(config["label_fraction"], config["seed"])
 
     def _rows(self, config: dict[str, Any]) -> dict[str, pd.DataFrame] | None:
-        """What a stage trains on; None if it is skipped, as those that need a source can be."""
+        """What a stage trains on; None if it is skipped, for want of a source or of labels."""
         study, kind = self.study, config["kind"]
         if kind == "pretext":
             images = study.for_pretext()
             if len(images) < 2:
                 raise UserError(f"Pretraining needs two images or more, and has {len(images)}.")
             return {"unlabelled": images}
-        if kind == "rounds" or study.source is None:
+        if kind in ROUNDS or study.source is None:
             return None
         rows = {"labelled": self.source_rows(config)}
+        # A fold counts the labels that it holds out too, so that it trains as the final model does.
+        whole = study.holding_out(frozenset()) if study.held_out else study
+        least = config.get("min_labels")
+        if least and len(whole.labelled(config["label_fraction"], config["seed"])) < least:
+            return None
         if kind == "adaptation":
             pool = study.unlabelled(study.pool())
             return rows | {"unlabelled": pool} if len(pool) else None
@@ -130,7 +130,7 @@ class Chain:
 def _effective(config: dict[str, Any], rows: dict[str, pd.DataFrame]) -> dict[str, Any]:
     """The settings that take effect, with the length of training worked out."""
     settings = _without(
-        config, "watchers", "label_fraction", "max_steps", "small_batch_size", *_LOOP
+        config, "watchers", "label_fraction", "min_labels", "max_steps", "small_batch_size", *LOOP
     )
     if config.get("augment") is False:
         settings["views"] = None

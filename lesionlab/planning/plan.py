@@ -53,7 +53,7 @@ class Plan:
         stages = list(self.chain.stages())
         self.models = [Model(x, x.name, x.recipe) for x in stages if x.has_head]
         self.loop = None
-        if settings.has("rounds"):
+        if settings.asks:
             name, oracle = list(settings.stages)[-1], campaign or SimulatedOracle()
             self.loop = Loop(self.chain, name, stages[-1], oracle, store)
             recipe = self.chain.recipe(name, stages[-1])
@@ -71,10 +71,14 @@ class Plan:
         unscored = [x for x in (study.source, *study.scored) if x and x not in tested]
         if "test" in self.splits and unscored:
             yield f"Not scored, for want of test labels: {', '.join(unscored)}."
+        ran = {stage.name for stage in stages}
+        for name, config in self.chain.settings.stages.items():
+            if name not in ran and (least := config.get("min_labels")):
+                yield f"{name} is skipped, as there are under {least:,} labels ({name}.min_labels)."
         if stages[0].has_head and any(stage.kind == "pretext" for stage in stages):
             yield "The pretext changes the backbone, so the classifier of init= is dropped."
         if self.loop and study.source is None:
-            yield "With no source there is nothing to align: only the target's labels are learnt."
+            yield "There is no source, so only the target's labels are learnt."
             taught = self.models[-1].stage.rows.get("answered") if self.models else None
             if taught is not None and taught["label"].nunique() < 2:
                 yield "The labels so far are all of ONE CLASS, so this model tells nothing apart."
@@ -146,7 +150,7 @@ class Plan:
 
 
 def _require_source(settings: Settings, study: Study) -> None:
-    if study.source is None and not settings.has("rounds"):
+    if study.source is None and not settings.asks:
         raise UserError(
             f"{settings['name']} needs a source to adapt from. Set source= to another domain, "
             "or use +experiment=adapt, which can start without one."

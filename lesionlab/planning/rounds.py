@@ -14,7 +14,7 @@ from lesionlab.model_files import QUERIES
 from lesionlab.planning.chain import Chain
 from lesionlab.planning.oracles import Oracle, SimulatedOracle
 from lesionlab.planning.stage import Stage
-from lesionlab.store import Store
+from lesionlab.store import Store, verify
 
 NO_ORACLE = (
     "No rounds were run. To label more images, add oracle=human campaign=DIR. To simulate rounds "
@@ -82,7 +82,8 @@ class Loop:
         if not known.any():
             return parent
         rows = {"labelled": chain.source_rows(self.config), "answered": pool[known]}
-        if study.source and self.config.get("alignment") != "none":
+        aligns = self.config["kind"] == "rounds" and self.config.get("alignment") != "none"
+        if study.source and aligns:
             rows["unlabelled"] = pool[~known].drop(columns="label")
         return chain.stage(self.name, parent, rows)
 
@@ -110,7 +111,8 @@ class Loop:
         if not self.chain.need(query):
             self.unplanned = config["rounds"] - number + 1 if simulated else 0
             return False
-        lesions = json.loads((self.store.folder(query) / QUERIES).read_text(encoding="utf-8"))
+        verify(folder := self.store.folder(query))
+        lesions = json.loads((folder / QUERIES).read_text(encoding="utf-8"))
         chosen = open_rows[open_rows["lesion"].isin(lesions)].drop_duplicates("lesion")
         self.oracle.ask(number, pd.concat([chosen, tests]))
         return self.oracle.rounds() >= number

@@ -11,7 +11,7 @@ import pandas as pd
 
 from datamodules.cache import content_keys
 from datamodules.images import Preparation
-from lesionlab.config.kinds import on_features
+from lesionlab.config.kinds import ROUNDS, on_features
 from lesionlab.config.source_code import code_digest, targets
 
 SCORING = ("score", "cross_validation")
@@ -101,5 +101,5 @@ class Stage:
 
 
 def runner(kind: str) -> str:
-    """The module that runs a kind of stage. A round is trained as an adaptation."""
-    return f"lesionlab.stages.{'adaptation' if kind == 'rounds' else kind}"
+    """The module that runs a kind of stage."""
+    return f"lesionlab.stages.{ROUNDS.get(kind, kind)}"

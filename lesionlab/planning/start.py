@@ -8,7 +8,7 @@ from datamodules.identity import digests
 from datamodules.images import Preparation
 from lesionlab import caches
 from lesionlab.config.settings import Settings
-from lesionlab.model_files import SEEN, describe, files_of
+from lesionlab.model_files import SEEN, SHAPE, describe, files_of
 from lesionlab.planning.stage import Stage, digest
 
 
@@ -53,6 +53,7 @@ def _backbone(settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
         "weights": weights,
         "size": settings["image_size"],
         "pooling": settings["backbone"]["pooling"],
+        "depth": settings["backbone"]["depth"],
     }
     if weights == "random":
         return keyed | {"seed": settings["pretext_seed" if settings.has("pretext") else "seed"]}, {}
@@ -71,7 +72,8 @@ def _stored(settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
         size = model["backbone"]["size"]
         raise UserError(f"{folder} works on {size}-pixel images. Set image_size={size}.")
     files = _digests(settings, [*files_of(folder), folder / SEEN])
-    return {"kind": "init", "files": files, "head": bool(model["head"])}, {"folder": str(folder)}
+    keyed = {"kind": "init", "files": files, "head": bool(model["head"])}
+    return keyed | {key: model["backbone"][key] for key in SHAPE}, {"folder": str(folder)}
 
 
 def _digests(settings: Settings, files: list[Path]) -> list[str]:

@@ -126,7 +126,7 @@ def split_study(
         target=domains.target,
         ssl_domains=list(domains.optional or (domains.required if settings.adapts else ())),
         scored=scored,
-        preparation=Preparation(data["size"], crop, data["margin"] if crop == "mask" else 0.0),
+        preparation=Preparation.of(data["size"], crop, data["margin"]),
         transductive=settings["protocol"] == "transductive",
         cross_validated=few,
         coverage=covered,
@@ -160,7 +160,7 @@ def _given(rows: pd.DataFrame, settings: Settings, domains: Domains) -> pd.Serie
 
 def _cross_validated(rows: pd.DataFrame, settings: Settings, domains: Domains) -> str | None:
     """The domain whose labels the last stage trains on, if it is the user's and has few."""
-    name = domains.target if settings.has("rounds") else domains.source
+    name = domains.target if settings.asks else domains.source
     rows = rows[rows["domain"] == name]
     hidden = (rows["label"].notna() & ~rows["given"]).any()
     has_validation = name == domains.source and (rows["split"] == "val").any()

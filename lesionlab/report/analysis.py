@@ -12,7 +12,7 @@ import pandas as pd
 from lesionlab.report import diagnostics
 from lesionlab.report.baselines import baseline_of, kind, pairs
 from lesionlab.report.published import published, published_ensemble
-from lesionlab.report.series import EARLY_STOPPING, TEST_SPLITS, Cell, Run, Series
+from lesionlab.report.series import EARLY_STOPPING, TEST_SPLITS, Run, Series
 from lesionlab.results.intervals import Estimate, difference, estimate, groups_of, mean_of, shared
 from lesionlab.results.records import PREDICTION_NUMBERS, PREDICTION_TEXT, read_predictions
 from lesionlab.results.table import counts, result_row
@@ -98,13 +98,14 @@ def _distinct(cell: Sequence[Series]) -> list[Series]:
     return [*once.values(), *last.values()]
 
 
-def _place(cell: Cell) -> Row:
+def _place(*series: Series) -> Row:
+    cell = series[0].cell
     return {
         **cell.study._asdict(),
         "domain": cell.domain,
         "split": cell.split,
         "label_fraction": cell.label_fraction,
-        "note": EARLY_STOPPING if cell.label_fraction < 1 else "",
+        "note": EARLY_STOPPING if any(x.result.leans_on_validation for x in series) else "",
     }
 
 
@@ -119,7 +120,7 @@ def _about(series: Series) -> Row:
         "target_labels": series.target_labels,
         "backbone": series.result.backbone,
         "recipe": evaluation.recipe,
-        **_place(series.cell),
+        **_place(series),
     }
 
 
@@ -181,7 +182,7 @@ def _ensembles(distinct: Sequence[Series], runs: dict[Run, _Scored]) -> list[Row
             rows.append(
                 {"method": " + ".join(series.method for series in methods)}
                 | {"over": "seeds" if len(team) == 1 else "methods", "models": len(members)}
-                | {"split_seed": split_seed, **_place(team[0].cell)}
+                | {"split_seed": split_seed, **_place(*methods)}
                 | counts(table)
                 | estimate(table).columns()
                 | published_ensemble(methods, len(table))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lesionlab.report.series import EARLY_STOPPING, Study
+from lesionlab.report.series import Study
 
 METRIC_NAMES = {"roc_auc": "ROC AUC", "pr_auc": "PR AUC", "accuracy": "Accuracy"}
 _SPLITS = {"cv": "out-of-fold", "val": "validation"}
@@ -45,5 +45,4 @@ def melanomas(rows: pd.DataFrame) -> str:
 
 def small_print(study: Study, rows: pd.DataFrame) -> str:
     """What must stay with these rows wherever they are copied to."""
-    stopping = [EARLY_STOPPING] if (rows["label_fraction"] < 1).any() else []
-    return " ".join([f"Data: {study.title}.", _INTERVALS, *stopping])
+    return " ".join([f"Data: {study.title}.", _INTERVALS, *filter(None, rows["note"].unique())])

@@ -62,6 +62,11 @@ class Result:
     evaluations: list[Evaluation]
     model: str = ""  # the last stage's folder, relative to RUNS_DIR
 
+    @property
+    def leans_on_validation(self) -> bool:
+        """Whether it had a share of the labels, but the whole validation set chose its epoch."""
+        return self.label_fraction < 1 and any("kept epoch" in note for note in self.notes)
+
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
 

@@ -89,7 +89,7 @@ def _result(plan: Plan, store: Store) -> Result:
         pretext=settings["pretext"] and settings["pretext"].get("task", chosen["pretext"].lower()),
         probe=chosen["probe"],
         sampler=chosen["sampler"] if plan.loop else None,
-        augment=any(stage.get("augment") for stage in settings.stages.values()),
+        augment=any(stage.settings.get("augment") for stage in last.ancestry()),
         label_fraction=float(settings["label_fraction"]),
         seed=settings["seed"],
         pretext_seed=settings["pretext_seed"],

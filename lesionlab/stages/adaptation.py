@@ -3,13 +3,11 @@
 import pandas as pd
 import torch
 
-from datamodules.errors import UserError
 from datamodules.lesions import AdaptationDataModule
-from lesionlab.model import load_discriminator, load_head
+from lesionlab.model import load_discriminator
 from lesionlab.stages import networks
 from lesionlab.stages.inputs import samples
 from lesionlab.stages.work import Machine, Work
-from lightning_modules.components.heads import LinearHead
 
 
 def run(work: Work, machine: Machine) -> None:
@@ -24,9 +22,8 @@ def run(work: Work, machine: Machine) -> None:
         views=networks.training_views(work),
         seed=settings["seed"],
     )
-    head = load_head(work.parent) or networks.new_head(work, machine, pd.concat(work.rows.values()))
-    if not isinstance(head, LinearHead):
-        raise UserError("Only a linear head can be adapted. Start from probe=sigmoid or no probe.")
+    rows = pd.concat(work.rows.values())
+    head = networks.adaptable_head(work) or networks.new_head(work, machine, rows)
     backbone, discriminator = networks.starting_backbone(work), load_discriminator(work.parent)
     torch.manual_seed(settings["seed"])
     # With nothing to align, an untrained discriminator would only mislead the sampler.

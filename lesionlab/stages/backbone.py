@@ -7,7 +7,9 @@ from urllib.parse import urlparse
 import torch
 
 from datamodules.errors import UserError
+from datamodules.identity import require_unchanged
 from lesionlab.model import save_model
+from lesionlab.model_files import SHAPE
 from lesionlab.stages.work import Machine, Work
 from lightning_modules.components.backbones import Backbone
 from lightning_modules.components.weights import backbone_from_file
@@ -20,21 +22,24 @@ OFFLINE = (
 
 def run(work: Work, machine: Machine) -> None:
     weights = work.settings["weights"]
-    shape = [work.settings[key] for key in ("name", "size", "pooling")]
+    shape = {key: work.settings[key] for key in SHAPE}
     torch.manual_seed(work.settings.get("seed", 0))
     if weights == "random":
-        backbone = Backbone(*shape)
+        backbone = Backbone(**shape)
     elif weights == "timm":
         try:
-            backbone = Backbone(*shape, pretrained=True)
+            backbone = Backbone(**shape, pretrained=True)
         except UserError:
             raise
         except Exception as error:  # the hub's client has many errors, with no common base
             reason = str(error).partition("\n")[0]
-            raise UserError(f"Could not get {shape[0]}'s weights: {reason} {OFFLINE}") from error
+            failed = f"Could not get {shape['name']}'s weights: {reason}"
+            raise UserError(f"{failed} {OFFLINE}") from error
+    elif file := work.unkeyed.get("file"):
+        backbone = backbone_from_file(Path(file), **shape)
+        require_unchanged(file, *weights)
     else:
-        file = Path(work.unkeyed.get("file") or _download(weights, work.weight_cache))
-        backbone = backbone_from_file(file, *shape)
+        backbone = backbone_from_file(_download(weights, work.weight_cache), **shape)
     save_model(work.output, None, backbone)
 
 

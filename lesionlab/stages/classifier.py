@@ -1,4 +1,4 @@
-"""Trains a new head, and as much of the backbone as is `trainable`, on the source's labels."""
+"""Trains a head, and as much of the backbone as is `trainable`, on the source's labels."""
 
 import torch
 
@@ -21,10 +21,11 @@ def run(work: Work, machine: Machine) -> None:
         epoch_steps=settings["epoch_steps"],
         seed=settings["seed"],
     )
-    head = networks.new_head(work, machine, work.rows["labelled"])
+    kept = networks.adaptable_head(work) if settings.get("keep_head") else None
+    head = kept or networks.new_head(work, machine, work.rows["labelled"])
     backbone = networks.starting_backbone(work)
     torch.manual_seed(settings["seed"])
     module = work.build(backbone=backbone, head=head)
     stopping = [KeepBest(settings["monitor"], settings["patience"])] if data.val else []
-    if machine.fit(module, data, stopping):
+    if machine.fit(module.train(), data, stopping):
         networks.save_trained(work, module)

@@ -12,7 +12,7 @@ from datamodules.cache import ImageCache
 from datamodules.samples import Samples
 from datamodules.shards import Array, Shards
 from lesionlab.model import load_backbone
-from lesionlab.model_files import describe
+from lesionlab.model_files import SHAPE, describe
 from lesionlab.stages.work import Machine, Work
 from lightning_modules.components.features import extract
 
@@ -28,7 +28,7 @@ def features(
     """(N, D) from a model's backbone. Each image is passed through it once, for all jobs."""
     spec = describe(model)["backbone"]
     cache = ImageCache(work.image_cache, work.preparation)
-    parts = [spec["digest"], spec["size"], spec["pooling"], cache.shards.folder.name, precision]
+    parts = [spec["digest"], *(spec[key] for key in SHAPE[1:]), cache.shards.folder.name, precision]
     folder = work.feature_cache / "-".join(map(str, parts))
     shards, keys = Shards(folder, (spec["width"],), np.float32), cache.keys(rows)
 

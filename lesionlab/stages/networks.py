@@ -5,8 +5,9 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
+from datamodules.errors import UserError
 from datamodules.views.plain import PlainViews, Views
-from lesionlab.model import load_backbone, save_model
+from lesionlab.model import load_backbone, load_head, save_model
 from lesionlab.model_files import describe
 from lesionlab.stages.inputs import training_features
 from lesionlab.stages.work import Machine, Work, built
@@ -15,6 +16,17 @@ from lightning_modules.components.heads import LinearHead
 
 def starting_backbone(work: Work) -> nn.Module:
     return nn.Identity() if work.on_features else load_backbone(work.parent)
+
+
+def adaptable_head(work: Work) -> LinearHead | None:
+    """The parent's head, if it has one."""
+    head = load_head(work.parent)
+    if not (head is None or isinstance(head, LinearHead)):
+        raise UserError(
+            "A k-NN, forest or SVM head cannot be trained further. Start from probe=sigmoid, "
+            "probe=ridge or no probe."
+        )
+    return head
 
 
 def new_head(work: Work, machine: Machine, rows: pd.DataFrame) -> LinearHead:

@@ -35,8 +35,9 @@ class Backbone(nn.Module):
     """Images in [0, 1], (B, 3, H, W) -> features (B, width).
 
     `size` is the side of the images that it is scored on. `token_and_mean` pooling joins a ViT's
-    class token and its mean patch token. With `pretrained`, the weights are timm's for `name`,
-    or `weights` if given; a ViT's position embedding is resampled to `size`.
+    class token and its mean patch token. `depth` keeps only a ViT's first blocks. With
+    `pretrained`, the weights are timm's for `name`, or `weights` if given; a ViT's position
+    embedding is resampled to `size`.
     """
 
     mean: Tensor
@@ -47,12 +48,13 @@ class Backbone(nn.Module):
         name: str,
         size: int,
         pooling: str = "default",
+        depth: int | None = None,
         *,
         pretrained: bool = False,
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
         super().__init__()
-        self.name, self.size, self.pooling = name, size, pooling
+        self.name, self.size, self.pooling, self.depth = name, size, pooling, depth
         options: dict[str, Any] = {}
         config = _config(name)
         if config.fixed_input_size:
@@ -65,6 +67,10 @@ class Backbone(nn.Module):
         if weights is not None:
             options["pretrained_cfg_overlay"] = {"state_dict": dict(weights), "custom_load": False}
         self.network: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        if depth is not None:
+            if not (vit and depth <= len(self.network.blocks)):
+                raise UserError(f"{name} cannot be cut to {depth} blocks. Set backbone.depth=null.")
+            self.network.blocks = self.network.blocks[:depth]
         self.network.to(memory_format=torch.channels_last)
         width: Any = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.width: int = width * (2 if pooling == "token_and_mean" else 1)

@@ -22,7 +22,7 @@ class LinearHead(nn.Module):
 
     def __init__(self, width: int, bottleneck: int = 0) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.hidden = width, 0
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.bottleneck: nn.Module | None = None
@@ -33,6 +33,7 @@ class LinearHead(nn.Module):
 
     def add_bottleneck(self, hidden: int) -> None:
         if hidden and self.bottleneck is None:
+            self.hidden = hidden
             out = nn.Linear(hidden, self.width)
             nn.init.zeros_(out.weight)
             nn.init.zeros_(out.bias)

@@ -4,6 +4,7 @@ import argparse
 import pickle
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -16,13 +17,13 @@ from lightning_modules.components.backbones import Backbone
 _UNREADABLE = pickle.PickleError, SafetensorError, RuntimeError, EOFError, LookupError, OSError
 
 
-def backbone_from_file(path: Path, name: str, size: int, pooling: str = "default") -> Backbone:
+def backbone_from_file(path: Path, name: str, size: int, **shape: Any) -> Backbone:
     """Load weights that are bare, prefixed, or inside a full checkpoint (its teacher's, if any).
 
     Weights that do not fill the whole network are an error, never a partly random network.
     """
     saved = dict(_tensors(_read(path)))
-    expected = Backbone(name, size, pooling).network.state_dict()
+    expected = Backbone(name, size).network.state_dict()
     needed = [key for key in expected if not key.endswith("num_batches_tracked")]
     prefixes = {key.removesuffix(needed[0]) for key in saved if key.endswith(needed[0])} | {""}
     lacking = {p: [key for key in needed if p + key not in saved] for p in sorted(prefixes)}
@@ -41,7 +42,7 @@ def backbone_from_file(path: Path, name: str, size: int, pooling: str = "default
         raise UserError(f"{wrong}: it also has {some(extra, 3)}. {fix}")
     weights = {key: found.get(key, fresh) for key, fresh in expected.items()}
     try:
-        return Backbone(name, size, pooling, pretrained=True, weights=weights)
+        return Backbone(name, size, **shape, pretrained=True, weights=weights)
     except RuntimeError as error:
         raise UserError(f"{wrong}: its tensors have other shapes. {fix}") from error
 

@@ -7,6 +7,7 @@ FINETUNED = ["tf", "finetune.epochs=2", "data.crop=center"]
 JOBS = {
     "finetuned": FINETUNED,
     "adapted": ["dino_aada", "pretext=none", "aada.rounds=1"],
+    "ridge": ["adapt", "aada.rounds=1"],
     **{name: [*FINETUNED, f"probe={name}"] for name in ("knn", "sigmoid", "forest", "svm")},
 }
 

@@ -13,6 +13,7 @@ import lesionlab
 from datamodules.errors import UserError
 from lesionlab.bundle.export import export
 from lesionlab.bundle.scores import save_scores
+from tests.bundle.conftest import JOBS
 from tests.running import ROOT, command, model
 
 
@@ -20,7 +21,7 @@ def mask_of(image):
     return image.with_name(f"{image.stem}_segmentation.png")
 
 
-@pytest.mark.parametrize("name", ["finetuned", "adapted", "knn", "sigmoid", "forest", "svm"])
+@pytest.mark.parametrize("name", JOBS)
 def test_predict_gives_the_runs_own_logits(name, job, exported, pictures):
     own = pd.read_csv(job(name) / "predictions.csv").sample(frac=1, random_state=0)
     scores = lesionlab.load(exported(name)).predict(own.image_id.map(pictures))
@@ -32,7 +33,7 @@ def test_predict_gives_the_runs_own_logits(name, job, exported, pictures):
     assert scores.decision.tolist() == (own.logit >= rule["threshold"]).tolist()
 
 
-@pytest.mark.parametrize("name", ["adapted", "knn", "forest", "svm"])
+@pytest.mark.parametrize("name", ["adapted", "ridge", "knn", "forest", "svm"])
 def test_onnx_gives_the_runs_own_logits(name, job, pictures, tmp_path):
     export(job(name), tmp_path, 0.9, onnx=True)
     from onnxruntime import InferenceSession

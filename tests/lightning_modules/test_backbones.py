@@ -106,3 +106,19 @@ def test_a_vits_token_can_be_joined_with_its_mean_patch():
 def test_a_mistyped_backbone_names_the_fix(name, pooling, message):
     with pytest.raises(UserError, match=message):
         Backbone(name, 32, pooling)
+
+
+def test_a_vit_cut_short_gives_that_blocks_tokens(tmp_path):
+    whole, pixels = Backbone("test_vit", 32), torch.rand(2, 3, 32, 32)
+    torch.save(whole.network.state_dict(), tmp_path / "w.pth")
+    short = backbone_from_file(tmp_path / "w.pth", "test_vit", 32, depth=2)
+    [(_, token)] = whole.network.forward_intermediates(
+        (pixels - whole.mean) / whole.std, [1], True, norm=True, intermediates_only=True
+    )
+    torch.testing.assert_close(short(pixels), token[:, 0])
+
+
+@pytest.mark.parametrize(("name", "depth"), [("test_resnet", 2), ("test_vit", 7)])
+def test_a_depth_that_cannot_be_had_is_refused(name, depth):
+    with pytest.raises(UserError, match=f"cannot be cut to {depth} blocks"):
+        Backbone(name, 32, depth=depth)

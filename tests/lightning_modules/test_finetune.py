@@ -112,3 +112,14 @@ def test_the_head_has_its_own_rate():
     head = set(module.head.parameters())
     for group in module.trainer.optimizers[0].param_groups:
         assert group["lr"] == pytest.approx(0.05 if group["params"][0] in head else 0.01)
+
+
+def test_each_block_learns_at_a_share_of_the_next_ones_rate():
+    changes = {"lr": 0.1, "layer_decay": 0.5, "head_lr_factor": 3, "schedule": "constant"}
+    module, data = tiny.finetune("test_vit", trainable=3, **changes)
+    groups = tiny.fit(module, data).optimizers[0].param_groups
+    rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
+    blocks = module.backbone.network.blocks
+    found = [rates.get(block.mlp.fc1.weight) for block in blocks]
+    assert found == [None, None, None, 0.025, 0.05, 0.1]
+    assert rates[module.head.linear.weight] == pytest.approx(0.3)

@@ -36,7 +36,15 @@ CHAINS = [
     ("dino_aada", [*ROUNDS, "dann.trainable=all"], ADAPTED),
     *[("dino_aada", [*ROUNDS, f"sampler={x}"], ADAPTED) for x in ("entropy", "clue", "badge")],
     ("dino_random", ROUNDS, ADAPTED),
-    ("adapt", ROUNDS, ["backbone", "features", "classifier", "dann", "aada"]),
+    ("adapt", ROUNDS, ["backbone", "features", "classifier", "aada"]),
+    (
+        "adapt",
+        [*ROUNDS, "probe=sigmoid", "sampler=badge"],
+        ["backbone", "features", "probe", "aada"],
+    ),
+    ("dino_dann", ["probe=ridge"], ["backbone", "pretext", "features", "probe", "dann"]),
+    ("recommended", [], ["backbone", "features", "classifier"]),
+    ("recommended", ["finetune.min_labels=0"], ["backbone", "features", "classifier", "finetune"]),
 ]
 
 

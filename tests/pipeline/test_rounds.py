@@ -112,7 +112,7 @@ def test_a_correction_retrains_what_depended_on_it(clinic, runs):
     job.campaign.record([Answer(query.query, "melanoma", query.serial, "test")], "page")
     job, corrected = doctor.run()
     assert model(corrected) != model(folder)
-    assert statuses(job)["dann"] == {"reused"}
+    assert statuses(job)["classifier"] == {"reused"}
     assert job.plan.models[-1].stage.rows["answered"]["label"].sum() >= 1
 
 

@@ -84,6 +84,7 @@ class FakeRuns:
             "labels": round(2000 * fields.get("label_fraction", 1)),
         } | (scores or {})
         evaluations = [self.evaluation(**scores | {"split": split}) for split in ("val", "test")]
+        fields = {"notes": ["finetune: kept epoch 3, the best on validation."]} | fields
         return self.job(experiment, evaluations, seed=seed, **fields)
 
     def adapt(self, experiment, target, seed=0, sampler=None, rounds=2, scores=None, **fields):

@@ -1,0 +1,2 @@
+defaults:
+  - /stage/ridge@_here_
