@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from datamodules.atomic import publish
 from datamodules.identity import file_digest
-from lesionlab.model_files import RECORD, damaged, read_json
+from lesionlab.model_files import RECORD, backbone_file, damaged, read_json
 from lesionlab.planning.stage import SCORING, Stage
 
 CHECKPOINT = "resume.ckpt"
@@ -72,6 +72,12 @@ def verify(folder: Path) -> None:
     for name, written in read_json(folder / RECORD).get("checksums", {}).items():
         if not (folder / name).is_file() or file_digest(folder / name) != written:
             raise damaged(folder / name)
+
+
+def verify_model(folder: Path) -> None:
+    """The same for a model, whose backbone may be in an earlier stage's folder."""
+    for home in {folder.resolve(), backbone_file(folder).parent.resolve()}:
+        verify(home)
 
 
 def _name(stage: Stage) -> str:

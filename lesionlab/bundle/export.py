@@ -16,7 +16,7 @@ from lesionlab.bundle.card import CARD, model_card
 from lesionlab.bundle.choice import Choice, choose
 from lesionlab.bundle.decision import Decision, write_decision
 from lesionlab.console import say
-from lesionlab.store import checksums, verify
+from lesionlab.store import checksums, verify, verify_model
 
 SYNTHETIC = "SYNTHETIC: this model comes from generated images. Its scores say nothing about skin."
 WITHHELD = "(withheld)"
@@ -51,9 +51,9 @@ def _check(out: Path, sensitivity: float, onnx: bool) -> None:
 def _write(choice: Choice, folder: Path, sensitivity: float, onnx: bool) -> None:
     from lesionlab.model import copy_model  # torch takes seconds, which a refusal need not wait for
 
-    scores = [choice.runs_dir / x.predictions for x in choice.job.evaluations] if choice.job else []
-    for stage in {choice.stage, *(x.parent for x in [files.backbone_file(choice.stage), *scores])}:
-        verify(stage)
+    verify_model(choice.stage)
+    for evaluation in choice.job.evaluations if choice.job else ():
+        verify((choice.runs_dir / evaluation.predictions).parent)
     record = files.read_json(choice.stage / files.RECORD)
     lineage = [step | {"settings": _portable(step["settings"])} for step in record["lineage"]]
     synthetic = any("synthetic" in step["datasets"] for step in lineage)

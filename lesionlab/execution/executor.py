@@ -19,7 +19,7 @@ from lesionlab.lineage import USES, record_seen
 from lesionlab.model_files import MODEL, RECORD, read_json, write_json
 from lesionlab.planning.stage import SCORING, Stage, runner
 from lesionlab.stages.work import Work
-from lesionlab.store import OUTPUT, Store, checksums, verify
+from lesionlab.store import OUTPUT, Store, checksums, verify, verify_model
 
 LIBRARIES = ("lesionlab", "torch", "pytorch-lightning", "timm", "scikit-learn", "pillow", "numpy")
 
@@ -47,6 +47,8 @@ class Executor:
         for model in filter(None, (stage.parent, *stage.others)):
             for earlier in model.ancestry():  # any of them may hold the backbone's weights
                 self._verify(self.store.folder(earlier))
+        if stage.kind == "init":  # or its copy would get checksums that vouch for the damage
+            verify_model(Path(stage.unkeyed["folder"]))
         waiting = f"  waiting for another job that is running {stage.name}"
         with self.store.claim(stage, lambda: console.say(waiting)) as workshop:
             if workshop:

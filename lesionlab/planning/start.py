@@ -8,7 +8,7 @@ from datamodules.identity import digests
 from datamodules.images import Preparation
 from lesionlab import caches
 from lesionlab.config.settings import Settings
-from lesionlab.model_files import SEEN, SHAPE, describe, files_of
+from lesionlab.model_files import RECORD, SEEN, SHAPE, describe, files_of
 from lesionlab.planning.stage import Stage, digest
 
 
@@ -22,11 +22,18 @@ def backbone_name(settings: Settings) -> str:
     """What the plan and the results call the starting weights."""
     if settings["init"]:
         folder = settings.path("init")
-        return f"{describe(folder)['backbone']['name']} from {folder.name}"
-    name, weights = _choice(settings)
-    if weights == "timm" or (weights == "random" and settings["backbone"]["weights"] != weights):
-        return name
-    return f"{name} (random weights)" if weights == "random" else Path(weights).name
+        stored = describe(folder)["backbone"]
+        return f"{_with_depth(stored['name'], stored['depth'])} from {folder.name}"
+    backbone, (name, weights) = settings["backbone"], _choice(settings)
+    if weights == backbone["weights"] == "random":
+        name += " (random weights)"
+    elif weights not in ("timm", "random"):
+        name = Path(weights).name
+    return _with_depth(name, backbone["depth"])
+
+
+def _with_depth(name: str, depth: int | None) -> str:
+    return f"{name} ({depth} blocks)" if depth else name
 
 
 def _choice(settings: Settings) -> tuple[str, str]:
@@ -71,6 +78,12 @@ def _stored(settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
     if model["backbone"]["size"] != settings["image_size"]:
         size = model["backbone"]["size"]
         raise UserError(f"{folder} works on {size}-pixel images. Set image_size={size}.")
+    for file in (folder / SEEN, folder / RECORD):
+        if not file.is_file():
+            raise UserError(
+                f"{file} is missing, and init= needs it to know what the model was trained on. "
+                "Put it back."
+            )
     files = _digests(settings, [*files_of(folder), folder / SEEN])
     keyed = {"kind": "init", "files": files, "head": bool(model["head"])}
     return keyed | {key: model["backbone"][key] for key in SHAPE}, {"folder": str(folder)}

@@ -82,7 +82,7 @@ def test_refusals_leave_everything_as_it_was(job, exported, runs, tmp_path, monk
 
 def test_a_failed_export_leaves_no_folder(copy, tmp_path):
     (model(copy) / "seen.safetensors").unlink()
-    with pytest.raises(UserError, match="is missing"):
+    with pytest.raises(UserError, match=r"seen\.safetensors is damaged"):
         export(copy, tmp_path / "out", 0.9)
     assert [file.name for file in tmp_path.iterdir()] == ["runs"]
 
@@ -141,6 +141,24 @@ def test_a_chain_starts_from_an_export_and_keeps_its_lineage(exported, tmp_path)
     export(later, tmp_path / "again", 0.9)
     assert lineage(tmp_path / "again")[: len(lineage(start))] == lineage(start)
     assert str(start.parent) not in (tmp_path / "again/stage.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["seen.safetensors", "stage.json"])
+def test_a_chain_needs_to_know_what_an_export_has_learnt(exported, tmp_path, name):
+    folder = shutil.copytree(exported("finetuned"), tmp_path / "model")
+    (folder / name).unlink()
+    with pytest.raises(UserError, match=f"{name} is missing, and init= needs it"):
+        run(tmp_path / "runs", "dino_probe", f"init={folder}")
+
+
+def test_damaged_weights_neither_predict_nor_start_a_chain(exported, tmp_path):
+    folder = shutil.copytree(exported("finetuned"), tmp_path / "model")
+    weights = folder / "backbone.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"\x01\x02\x03\x04")  # it still opens
+    with pytest.raises(UserError, match=r"backbone\.safetensors is damaged"):
+        lesionlab.load(folder)
+    with pytest.raises(UserError, match=r"backbone\.safetensors is damaged"):
+        run(tmp_path / "runs", "dino_probe", f"init={folder}")
 
 
 def test_a_model_scored_with_another_crop_is_exported_with_it(exported, pictures, tmp_path):

@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from datamodules.errors import UserError
+from lesionlab.config.compose import settings_for
 from lesionlab.model import load_backbone
+from lesionlab.planning.start import backbone_name
 from lightning_modules.components.backbones import Backbone
 from tests.running import model, planned, run, statuses
 
@@ -40,3 +42,9 @@ def test_supervised_and_released_weights_share_an_architecture(runs):
     jobs = (planned(runs, name, "backbone=dino_vit_s") for name in ("sl_probe", "dino_probe"))
     names = [next(iter(job.stages.values())).settings["name"] for job in jobs]
     assert names == ["vit_small_patch16_224.augreg_in1k", "vit_small_patch16_224.dino"]
+
+
+def test_a_backbone_that_is_cut_short_has_a_name_of_its_own():
+    whole, cut = (settings_for(["+experiment=tf", f"backbone=dinov2_s{x}"]) for x in ("", 8))
+    assert backbone_name(whole) == "vit_small_patch14_dinov2.lvd142m"
+    assert backbone_name(cut) == "vit_small_patch14_dinov2.lvd142m (8 blocks)"
