@@ -44,12 +44,14 @@ KINDS: dict[str, dict[str, Rule]] = {
     "rounds": _ADAPTATION | LOOP | {"target_share": FRACTION},
     "probe_rounds": _PROBE | LOOP,
 }
-# Settings that a stage of this kind may leave out.
-_OPTIONAL = {"classifier": {"min_labels": whole(0), "keep_head": FLAG}}
-# What the application hands to a `_target_` that has an argument of this name.
-OFFERED = {
-    *("backbone", "head", "discriminator", "n_images"),
-    *("features", "labels", "shares", "anchors"),
+# Settings that a stage of this kind may leave out, and that its `_target_` need not name.
+_OPTIONAL = {"classifier": {"min_labels": whole(0), "keep_head": FLAG, "layer_decay": FRACTION}}
+# What each kind hands to a `_target_` that has an argument of this name.
+_OFFERED = {
+    "pretext": {"backbone", "n_images"},
+    "classifier": {"backbone", "head"},
+    "adaptation": {"backbone", "head", "discriminator"},
+    "probe": {"features", "labels", "shares", "head", "anchors"},
 }
 
 
@@ -60,9 +62,10 @@ def own_settings(kind: str) -> set[str]:
 def check_stage(name: str, stage: Mapping[str, Any]) -> None:
     prefix = f"{name}."
     rules.check(stage, {"kind": one_of(*KINDS)}, prefix)
-    rules.check_target(stage, prefix, own_settings(stage["kind"]), OFFERED)
-    optional = {key: x for key, x in _OPTIONAL.get(stage["kind"], {}).items() if key in stage}
-    rules.check(stage, KINDS[stage["kind"]] | optional, prefix)
+    kind = stage["kind"]
+    rules.check_target(stage, prefix, own_settings(kind), _OFFERED[ROUNDS.get(kind, kind)])
+    optional = {key: x for key, x in _OPTIONAL.get(kind, {}).items() if key in stage}
+    rules.check(stage, KINDS[kind] | optional, prefix)
     if stage.get("views"):
         rules.check_target(stage["views"], f"{prefix}views.", set(), set())
     if stage.get("sampler"):

@@ -97,7 +97,9 @@ class Stage:
     def has_head(self) -> bool:
         if self.kind == "features" and self.parent:
             return self.parent.has_head
-        return bool(self.settings.get("head", self.kind not in ("backbone", "pretext")))
+        if self.kind == "init":
+            return bool(self.settings["head"])
+        return self.kind not in ("backbone", "pretext")
 
 
 def runner(kind: str) -> str:

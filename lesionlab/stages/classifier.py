@@ -25,7 +25,7 @@ def run(work: Work, machine: Machine) -> None:
     head = kept or networks.new_head(work, machine, work.rows["labelled"])
     backbone = networks.starting_backbone(work)
     torch.manual_seed(settings["seed"])
-    module = work.build(backbone=backbone, head=head)
+    module = work.build(backbone=backbone, head=head.train())
     stopping = [KeepBest(settings["monitor"], settings["patience"])] if data.val else []
-    if machine.fit(module.train(), data, stopping):
+    if machine.fit(module, data, stopping):
         networks.save_trained(work, module)
