@@ -41,7 +41,8 @@ class Resumable(Checkpoint):
         self.losses = self.losses + outputs["loss"].detach() * 0
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        sums = [x.sum() for x in pl_module.state_dict().values() if x.is_floating_point()]
+        floats = filter(torch.is_floating_point, pl_module.state_dict().values())
+        sums = [x.sum(dtype=torch.float32) for x in floats]  # float16 would overflow
         finite = bool((torch.stack(sums) + self.losses).isfinite().all())
         if not trainer.strategy.reduce_boolean_decision(finite):
             epoch = trainer.current_epoch + 1

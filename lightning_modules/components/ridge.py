@@ -3,6 +3,7 @@
 It is solved in closed form, so it has no epochs to choose and needs no validation set.
 """
 
+from math import sqrt
 from typing import Annotated
 
 import torch
@@ -90,7 +91,7 @@ def ridge(
         right += weighted @ errors[chunk].double()
     solved = torch.linalg.solve(left, right).float()
     head.heights += solved[:-1]
-    head.linear.bias += solved[-1]
+    head.linear.bias.add_(solved[-1])
     return head
 
 
@@ -98,12 +99,14 @@ def _without_bumps(start: LinearHead | None, features: Tensor, sharpness: float)
     """A head that predicts as `start` does, with a kernel as wide as these features' spread."""
     width = features.shape[1]
     head = RidgeHead(width, start.hidden if start else 0, centres=0).eval()
+    # One image has no spread. Measured by that, a later fit's images would be out of all range.
+    varied = bool((features != features[0]).any())
     if start:
         head.load_state_dict(start.state_dict(), strict=False)
-    else:
+    elif varied:
         head.standardise(features)
     head.origin, spread = moments(head.embed(features))
-    head.reach = spread * (width / sharpness) ** 0.5
+    head.reach = (spread if varied else torch.ones(width)) * sqrt(width / sharpness)
     return head
 
 
@@ -117,7 +120,7 @@ def _blends(points: Tensor, count: int, seed: int) -> Tensor:
     blends = torch.zeros(count, len(mean))
     for chunk in (points - mean).split(_CHUNK):
         blends += torch.randn(count, len(chunk), generator=generator) @ chunk
-    return mean + blends / len(points) ** 0.5
+    return mean + blends / sqrt(len(points))
 
 
 def _kernel(a: Tensor, b: Tensor) -> Tensor:

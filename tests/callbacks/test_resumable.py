@@ -99,6 +99,12 @@ def test_a_nan_that_never_reaches_the_loss_stops_the_run_too(tmp_path):
     assert not (tmp_path / "last.ckpt").exists()
 
 
+def test_finite_half_precision_buffers_do_not_stop_the_run(tmp_path):
+    centres = torch.ones(1024, 768, dtype=torch.float16)
+    add = at_step(0, lambda module, _: module.register_buffer("centres", centres))
+    assert attempt("dann", tmp_path / "last.ckpt", add, epochs=1)["step"] == 2
+
+
 def test_an_interrupted_write_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "no such folder"))
     path = tmp_path / "last.ckpt"

@@ -83,3 +83,11 @@ def test_one_or_two_answers_give_finite_logits_on_their_side(labels):
     logits = ridge(features[: len(labels)], labels, **SETTINGS)(features)
     assert logits.isfinite().all()
     assert torch.equal(logits[: len(labels)] > 0, labels == 1)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_head_that_began_with_one_image_goes_on_learning(copies):
+    (features, labels), (new, truth) = ringed(60, 0), ringed(200, 1)
+    first = ridge(features[[0] * copies], labels[[0] * copies], **SETTINGS)
+    head = ridge(features, labels, None, first, **SETTINGS)
+    assert roc_auc_score(truth, head(new).detach()) > 0.9
