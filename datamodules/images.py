@@ -55,6 +55,9 @@ class Preparation:
             drafted = image.draft(None, (ceil(image.width * shrink), ceil(image.height * shrink)))
             scale = drafted[1][2] / stored_width if drafted else 1.0
             pixels = _upright_rgb(image)
+        # With its black bars, the square around a very long image could exhaust the memory.
+        if (factor := ceil((box[2] - box[0]) * scale / MAX_PIXELS**0.5)) > 1:
+            pixels, scale = pixels.reduce(factor), scale / factor
         left, top, right, bottom = (side * scale for side in box)
         x, y = int(np.floor(left)), int(np.floor(top))
         padded = pixels.crop((x, y, ceil(right), ceil(bottom)))

@@ -42,6 +42,15 @@ def test_a_sideways_jpeg_is_cropped_as_the_upright_image(tmp_path):
     assert np.abs(LESION(tmp_path / "turned.jpg") - crop).mean() < 3
 
 
+@pytest.mark.parametrize("size", [(1, 1), (2, 300), (3000, 20), (500, 400)])
+@pytest.mark.parametrize("grey", [0, 200])
+def test_a_blank_image_of_any_shape_gives_a_square(tmp_path, size, grey):
+    Image.new("L", size, grey).save(tmp_path / "blank.jpg")
+    square = LESION(tmp_path / "blank.jpg")
+    assert square.shape == (64, 64, 3)
+    assert square.any() == bool(grey)
+
+
 def test_loading_the_finder_draws_no_random_numbers():
     network._shipped.cache_clear()
     before = torch.get_rng_state()

@@ -80,14 +80,13 @@ def test_reduced_jpeg_decoding_of_odd_sizes_is_within_a_pixel(tmp_path, size, or
     assert_shows(square, 128, 0, 521, 777, 521, within=2.5 + 255 / size)
 
 
-@pytest.mark.parametrize("crop", images.CROPS)
+@pytest.mark.parametrize(("crop", "across"), [("mask", 100 / 1.2), ("center", 75), ("pad", 30)])
 @pytest.mark.parametrize("shape", [(120, 300), (300, 120)])
-def test_a_round_lesion_stays_round(tmp_path, crop, shape):
+def test_a_round_lesion_stays_round(tmp_path, crop, across, shape):
     y, x = np.indices(shape)
     disc = np.uint8(255 * (np.hypot(y - shape[0] / 2, x - shape[1] / 2) < 45))
     path = save(tmp_path / "a.png", disc)
     lit = Preparation(100, crop, 0.1)(path, path)[..., 0] > 127
-    across = {"mask": 100 / 1.2, "center": 75, "pad": 30}[crop]
     assert [lit.any(0).sum(), lit.any(1).sum()] == pytest.approx([across] * 2, abs=2)
 
 
@@ -168,6 +167,14 @@ def test_an_image_over_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 100)
     with pytest.raises(UserError, match="over the limit"):
         open_image(save(tmp_path / "a.png", ramps(20, 10)))
+
+
+def test_the_square_around_a_long_image_stays_within_the_limit(tmp_path, monkeypatch):
+    path, pad = save(tmp_path / "long.png", ramps(2000, 100)), Preparation(64, "pad", 0)
+    whole = pad(path).astype(int)
+    monkeypatch.setattr(images, "MAX_PIXELS", 500**2)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 600**2)  # Pillow then refuses a 2000 px square
+    assert np.abs(pad(path) - whole).max() <= 3
 
 
 def test_full_resolution_photographs_match_a_plain_decode_and_crop(real_data):
