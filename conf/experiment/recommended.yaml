@@ -7,6 +7,7 @@ defaults:
   - override /backbone: ${default_backbone:${oc.select:budget,null},dinov2_s8}
 
 stages: [pretext, classifier, finetune]
+augment: true
 
 data:
   crop: ${default_crop:${init},lesion}
@@ -15,7 +16,6 @@ finetune:
   min_labels: 300
   keep_head: true
   trainable: 5
-  augment: true
   views: {scale: [0.6, 1.0]}
   epochs: 6
   max_steps: ${budget.recommended.max_steps}

@@ -135,7 +135,7 @@ def _check_trainer(trainer: dict[str, Any]) -> None:
 
 def _check_together(settings: Settings) -> None:
     human, kinds = settings["oracle"] == "human", [x["kind"] for x in settings.stages.values()]
-    probe = settings["probe"]
+    probe, init, augment = settings["probe"], settings["init"], settings["augment"]
     conflicts = {
         "oracle=human needs campaign=DIR, the folder that keeps the answers.": human
         and not settings["campaign"],
@@ -145,16 +145,14 @@ def _check_together(settings: Settings) -> None:
         and settings["protocol"] != "inductive",
         "A dry run would start the campaign. Leave out dry_run= or oracle=human.": human
         and settings["dry_run"],
-        "This experiment chooses its own starting weights, so it cannot take init=.": settings[
-            "init"
-        ]
+        "This experiment chooses its own starting weights, so it cannot take init=.": init
         and settings["start"] != "pretrained",
         "Rounds must be the last stage.": ROUNDS.keys() & kinds[:-1],
         "This experiment has no classifier for probe= to replace.": probe and "probe" not in kinds,
         "Only probe=sigmoid and probe=ridge can be adapted afterwards.": settings.adapts
         and probe
         and not probe["_target_"].endswith((".sigmoid", ".ridge")),
-        "Probes read cached features, so they cannot take augment=true.": settings["augment"]
+        "Probes read cached features, so they cannot take augment=true. Set it to false.": augment
         and (probe or set(kinds) <= {"pretext", "probe", "probe_rounds"}),
     }
     for message, conflict in conflicts.items():

@@ -100,6 +100,8 @@ def _facts(series: Series) -> Facts:
         for key, value in agreed
         if key.partition(".")[0] not in later and not _INCIDENTAL.fullmatch(key)
     }
+    if facts.get(f"{series.evaluation.stage}.kind") == "probe":  # only a later stage can augment
+        facts["augment"] = "False"
     # A model that is scored on its own target needs no word about it.
     targets = {job.result.target for job in series.jobs} - {series.cell.domain}
     return facts | {"target": str(targets.pop() if len(targets) == 1 else None)}

@@ -26,6 +26,12 @@ def test_the_number_of_labels_decides_whether_it_fine_tunes(runs):
     assert any("finetune is skipped" in note for note in short.plan.notes)
 
 
+def test_it_augments_unless_told_not_to(runs):
+    for overrides, expected in (([], True), (["augment=false"], False)):
+        job = planned(runs, "recommended", "finetune.min_labels=0", *overrides)
+        assert bool(job.plan.models[-1].stage.settings["views"]) == expected
+
+
 def test_every_fold_trains_as_the_final_model_does(clinic, runs):
     data = clinic.save(clinic.table.drop(columns="domain"))
     job = planned(runs, "recommended", f"finetune.min_labels={len(clinic.table)}", data=data)

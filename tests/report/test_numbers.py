@@ -80,6 +80,15 @@ def test_recipes_of_one_experiment_are_kept_apart_and_named_by_what_differs(runs
     assert rows.method.nunique() == 4
 
 
+def test_a_probe_keeps_its_name_whether_or_not_a_later_stage_augments(runs, report):
+    config = {"classifier": {"kind": "probe"}}
+    for fraction, stages in ((0.1, ["classifier"]), (1.0, ["classifier", "finetune"])):
+        scored = [runs.evaluation(x, recipe=x, labels=int(2000 * fraction)) for x in stages]
+        tuned = "finetune" in stages
+        runs.job("recommended", scored, label_fraction=fraction, augment=tuned, config=config)
+    assert set(report("summary").method) == {"recommended / classifier", "recommended (augment)"}
+
+
 def test_pairs_share_their_seeds_and_images(runs, report):
     gaps = []
     for split_seed in (0, 1):
