@@ -101,7 +101,8 @@ def test_many_labels_are_split_and_still_calibrated_out_of_fold(clinic, runs):
 
 
 def test_dann_on_mostly_labelled_images_is_scored_out_of_fold(clinic, runs):
-    folder = run(runs, "adapt", "source=north", "target=south", *FOLDS, data=clinic.save())
+    domains = ["source=north", "target=south"]
+    folder = run(runs, "dino_aada", "pretext=none", *domains, *FOLDS, data=clinic.save())
     scores = table(folder).query("split == 'cv'")
     assert list(scores["stage"]) == ["classifier", "dann", "aada"]
     assert set(scores["n"]) == {(clinic.table["domain"] == "south").sum()}

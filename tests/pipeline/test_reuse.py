@@ -54,6 +54,20 @@ def test_settings(shared_runs, change, rerun):
     ],
 )
 def test_settings_of_adaptation(shared_runs, change, rerun):
+    job = ["dino_aada", "pretext=none", "aada.rounds=1"]
+    run(shared_runs, *job)
+    assert new(planned(shared_runs, *job, change)) == rerun
+
+
+@pytest.mark.parametrize(
+    ("change", "rerun"),
+    [
+        ("aada.penalty=1", {"aada", "score"}),
+        ("classifier.sharpness=1", {"classifier", "query", "score"}),
+        ("data.margin=0.2", {"features", "classifier", "query", "score"}),
+    ],
+)
+def test_settings_of_the_ridge_head(shared_runs, change, rerun):
     run(shared_runs, "adapt", "aada.rounds=1")
     assert new(planned(shared_runs, "adapt", "aada.rounds=1", change)) == rerun
 
@@ -116,14 +130,17 @@ def test_a_mask_counts_only_where_it_is_used(clinic, runs, crop, rerun):
     assert changed(before, planned(runs, "tf_jigsaw", data=data)) == rerun
 
 
-def test_a_targets_images_and_hidden_labels(clinic, runs):
-    data = [*clinic.save(), *SPLIT, "target=south", "data.hide_labels=true"]
-    before = planned(runs, "adapt", data=data)
+@pytest.mark.parametrize(
+    ("experiment", "rerun"), [("dino_aada", {"dann", "query", "score"}), ("adapt", {"query"})]
+)
+def test_a_targets_images_and_hidden_labels(clinic, runs, experiment, rerun):
+    data = [*clinic.save(), *SPLIT, "target=south", "data.hide_labels=true", "pretext=none"]
+    before = planned(runs, experiment, data=data)
     pool, label = before.study.pool()["id"], clinic.table["label"]
     clinic.save(clinic.table.assign(label=label.mask(clinic.table["image"].isin(pool), 1 - label)))
-    assert changed(before, planned(runs, "adapt", data=data)) == set()
+    assert changed(before, planned(runs, experiment, data=data)) == set()
     ImageOps.mirror(Image.open(clinic.file(pool.iloc[0]))).save(clinic.file(pool.iloc[0]))
-    assert changed(before, planned(runs, "adapt", data=data)) == {"dann", "query", "score"}
+    assert changed(before, planned(runs, experiment, data=data)) == rerun
 
 
 @pytest.mark.parametrize("setting", ["init={}", "backbone.weights={}/backbone.safetensors"])
