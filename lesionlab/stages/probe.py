@@ -10,14 +10,13 @@ from lightning_modules.components.heads import LinearHead
 
 
 def run(work: Work, machine: Machine) -> None:
-    source, anchors = work.rows.get("labelled"), None
-    rows = work.rows.get("answered", source)
-    assert rows is not None
-    if rows is source:
-        head = load_head(work.parent)
-    else:
-        head = networks.adaptable_head(work)
-        anchors = None if source is None else training_features(work, machine, source)
+    is_round = "answered" in work.rows
+    rows = work.rows["answered" if is_round else "labelled"]
+    # A round must go on from the head before it. Any other probe does so where it can.
+    head = networks.adaptable_head(work) if is_round else load_head(work.parent)
+    anchors = None
+    if is_round and "labelled" in work.rows:
+        anchors = training_features(work, machine, work.rows["labelled"])
     shares = 1 / rows.groupby("lesion")["label"].transform("size")
     fitted = work.build(
         features=training_features(work, machine, rows),

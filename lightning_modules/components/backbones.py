@@ -66,12 +66,12 @@ class Backbone(nn.Module):
             raise UserError(f"{name} has no pooling '{pooling}'. Set backbone.pooling=default.")
         if weights is not None:
             options["pretrained_cfg_overlay"] = {"state_dict": dict(weights), "custom_load": False}
-        self.network: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        network: Any = timm.create_model(name, pretrained, num_classes=0, **options)
         if depth is not None:
-            if not (vit and depth <= len(self.network.blocks)):
+            if not (vit and depth <= len(network.blocks)):
                 raise UserError(f"{name} cannot be cut to {depth} blocks. Set backbone.depth=null.")
-            self.network.blocks = self.network.blocks[:depth]
-        self.network.to(memory_format=torch.channels_last)
+            network.blocks = network.blocks[:depth]
+        self.network = network.to(memory_format=torch.channels_last)
         width: Any = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.width: int = width * (2 if pooling == "token_and_mean" else 1)
         self.register_buffer("mean", torch.tensor(config.mean).view(1, 3, 1, 1))
