@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from benchmarks.stopwatch import Pace
+from datamodules.loops import cores
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = cores()
 BACKBONES = {"resnet18": "resnet18", "resnet50": "resnet50", "vit_s": "vit_small_patch16_224"}
 _PRELOADED = ["benchmarks.training", "lesionlab.execution.executor", "benchmarks.peer_dino"]
 

@@ -16,13 +16,18 @@ def untracked(items: Iterable[T], total: int, doing: str) -> Iterable[T]:
     return items
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on a thread for each core, never far ahead of its reader, so memory stays bounded."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = cores()
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 16 * (cores or 1):
+            if len(pending) > 16 * threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

@@ -10,7 +10,7 @@ from datamodules.errors import UserError
 EXTENSIONS = frozenset({"jpg", "jpeg", "png", "tif", "tiff", "bmp", "webp"})
 # ISIC 2019 adds this to the names of the images that it shrank.
 DOWNSAMPLED = "_downsampled"
-_MASK = "_segmentation"
+MASK = "_segmentation"
 _NOT_AN_IMAGE = "_superpixels"
 
 
@@ -29,8 +29,8 @@ class Files:
             stem, extension = _split(entry.name)
             if not extension:
                 self._others.setdefault(entry.name.lower(), entry.path)
-            elif stem.lower().endswith(_MASK):
-                masks[stem[: -len(_MASK)]].append(entry.path)
+            elif stem.lower().endswith(MASK):
+                masks[stem[: -len(MASK)]].append(entry.path)
             elif not stem.lower().endswith(_NOT_AN_IMAGE):
                 images[stem].append(entry.path)
         self.images: dict[str, list[str]] = dict(images)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from datamodules.errors import UserError, some
-from datamodules.sources.files import Files, bare_id
+from datamodules.sources.files import MASK, Files, bare_id
 
 
 class _Index:
@@ -62,9 +62,9 @@ class Locator:
         """X_segmentation.png beside X.jpg, or anywhere if no other image is named X."""
         folder, _, name = image.rpartition("/")
         stem = name.rpartition(".")[0]
-        masks = self._index.ending(f"{stem}_segmentation") if stem else []
+        masks = self._index.ending(stem + MASK) if stem else []
         if len(masks) > 1 or (masks and len(self._index.ending(name)) > 1):
-            masks = self._index.ending(f"{folder}/{stem}_segmentation")
+            masks = self._index.ending(f"{folder}/{stem}{MASK}")
         return next(iter(masks), "")
 
     def _one(

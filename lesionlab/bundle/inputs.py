@@ -10,10 +10,9 @@ from os.path import isdir, isfile
 from pathlib import Path
 
 from datamodules.errors import UserError
-from datamodules.sources.files import EXTENSIONS, Files
+from datamodules.sources.files import EXTENSIONS, MASK, Files
 
 Named = str | PathLike[str]
-MASK = "_segmentation"
 
 
 def image_files(paths: Named | Iterable[Named]) -> list[str]:

@@ -82,9 +82,8 @@ def quoted(argument: str) -> str:
 def composed(overrides: Sequence[str], folders: Sequence[str] = ()) -> DictConfig:
     """The config for these overrides, with Hydra's own part, outside a Hydra job."""
     register_resolvers()
-    search = [f"hydra.searchpath=[{','.join(repr(f'file://{x}') for x in folders)}]"] * bool(
-        folders
-    )
+    places = ",".join(repr(f"file://{folder}") for folder in folders)
+    search = [f"hydra.searchpath=[{places}]"] if folders else []
     running, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
         with initialize_config_module("conf", version_base="1.3"):

@@ -15,6 +15,7 @@ from lesionlab.planning.oracles import SimulatedOracle
 from lesionlab.planning.rounds import Loop, Round
 from lesionlab.planning.stage import Stage, digest
 from lesionlab.planning.study import Study
+from lesionlab.results.records import TEST_SPLITS
 from lesionlab.store import Store
 
 
@@ -67,7 +68,7 @@ class Plan:
     def _remarks(self, stages: list[Stage]) -> Iterator[str]:
         """What a reader of the results might wrongly take for granted."""
         study = self.study
-        tested = {x.domain for x in self.scorings if x.split in ("test", "cv")}
+        tested = {x.domain for x in self.scorings if x.split in TEST_SPLITS}
         unscored = [x for x in (study.source, *study.scored) if x and x not in tested]
         if "test" in self.splits and unscored:
             yield f"Not scored, for want of test labels: {', '.join(unscored)}."

@@ -12,9 +12,14 @@ import pandas as pd
 from lesionlab.report import diagnostics
 from lesionlab.report.baselines import baseline_of, kind, pairs
 from lesionlab.report.published import published, published_ensemble
-from lesionlab.report.series import EARLY_STOPPING, TEST_SPLITS, Run, Series
+from lesionlab.report.series import EARLY_STOPPING, Run, Series
 from lesionlab.results.intervals import Estimate, difference, estimate, groups_of, mean_of, shared
-from lesionlab.results.records import PREDICTION_NUMBERS, PREDICTION_TEXT, read_predictions
+from lesionlab.results.records import (
+    PREDICTION_NUMBERS,
+    PREDICTION_TEXT,
+    TEST_SPLITS,
+    read_predictions,
+)
 from lesionlab.results.table import counts, result_row
 from lightning_modules.components.metrics import METRICS
 

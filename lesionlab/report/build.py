@@ -18,8 +18,9 @@ from lesionlab.report.figures import study_plots
 from lesionlab.report.folder import deliver
 from lesionlab.report.naming import name_methods
 from lesionlab.report.pages import Section, section_names, write_page
-from lesionlab.report.series import TEST_SPLITS, Cell, Study, by_cell, read_jobs, series_of
+from lesionlab.report.series import Cell, Study, by_cell, read_jobs, series_of
 from lesionlab.report.tables import study_tables
+from lesionlab.results.records import TEST_SPLITS
 from lesionlab.results.table import as_table
 
 MOST_FIGURES = 30

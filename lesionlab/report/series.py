@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from datamodules.errors import UserError
 from lesionlab.results.records import Evaluation, Result, read_result, result_folders
 
-TEST_SPLITS = ("test", "cv")
 EARLY_STOPPING = "With a share of the labels, early stopping still used the whole validation set."
 
 

@@ -14,7 +14,7 @@ from lesionlab.model_files import PREDICTIONS, RECORD, read_json
 from lesionlab.planning.plan import Plan, Scoring
 from lesionlab.planning.stage import digest
 from lesionlab.planning.start import backbone_name
-from lesionlab.results.records import RESULT, Evaluation, Result, read_predictions
+from lesionlab.results.records import RESULT, TEST_SPLITS, Evaluation, Result, read_predictions
 from lesionlab.results.table import results_table
 from lesionlab.store import Store, verify
 
@@ -46,9 +46,7 @@ def write_result(plan: Plan, store: Store) -> tuple[Result, pd.DataFrame] | None
             verify(store.folder(scoring.stage))
         result = _result(plan, store)
         table = results_table(store.root, result)
-        last = [
-            x for x in plan.scorings if x.model is plan.models[-1] and x.split in ("test", "cv")
-        ]
+        last = [x for x in plan.scorings if x.model is plan.models[-1] and x.split in TEST_SPLITS]
         with replacing(folder) as draft:
             draft.mkdir()
             (draft / RESULT).write_text(result.to_json(), encoding="utf-8")

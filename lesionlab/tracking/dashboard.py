@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from omegaconf import OmegaConf
 
 from datamodules.errors import UserError
+from lesionlab.report.wording import METRIC_NAMES
 from lesionlab.tracking.result_run import AXES
 from lesionlab.tracking.wandb_runs import COMPARE, STEP, choose_mode, logged_in, user_settings
 
 if TYPE_CHECKING:
     from wandb_workspaces.workspaces import Workspace
 
-TITLES = {"roc_auc": "ROC AUC", "pr_auc": "PR AUC", "accuracy": "Accuracy"}
 GROUP, METHOD = f"{COMPARE}.group", f"{COMPARE}.method"
 MOST_SHOWN = 100  # runs or groups in a panel; W&B's 10 would hide most of a sweep
 
@@ -30,11 +30,12 @@ class Panel:
 
 SECTIONS = {
     "Method by label fraction": [
-        Panel(f"{title}, mean over seeds", (f"score/{name}",)) for name, title in TITLES.items()
+        Panel(f"{title}, mean over seeds", (f"score/{name}",))
+        for name, title in METRIC_NAMES.items()
     ],
     "Label efficiency": [
         Panel(f"{title} by label fraction", (f"efficiency/{name}",), AXES["efficiency/*"], METHOD)
-        for name, title in TITLES.items()
+        for name, title in METRIC_NAMES.items()
     ],
     "Domain by stage": [
         Panel("ROC AUC of the first and last stage", ("first/roc_auc", "score/roc_auc")),
@@ -45,7 +46,7 @@ SECTIONS = {
         Panel("Images and positives scored", ("score/n", "score/positives")),
     ],
     "Active learning": [
-        Panel(f"{TITLES[name]} by labels asked for", (f"active/{name}",), AXES["active/*"])
+        Panel(f"{METRIC_NAMES[name]} by labels asked for", (f"active/{name}",), AXES["active/*"])
         for name in ("pr_auc", "roc_auc")
     ],
     "Curves": [
@@ -56,19 +57,13 @@ SECTIONS = {
         Panel(title, keys, STEP, group_by=None)
         for title, keys in {
             "Loss": ("train/loss", "val/loss"),
-            **{f"{title} on validation": (f"val/{name}",) for name, title in TITLES.items()},
+            **{f"{title} on validation": (f"val/{name}",) for name, title in METRIC_NAMES.items()},
             "ROC AUC of the probe during pretraining": ("probe/roc_auc",),
             "Domain loss": ("train/domain_loss",),
             "Images a second": ("train/images_per_s",),
         }.items()
     ],
 }
-
-
-def plotted_keys() -> set[str]:
-    """Every metric, axis and dotted config key that the workspace reads. W&B checks none."""
-    panels = [panel for section in SECTIONS.values() for panel in section]
-    return {key for panel in panels for key in (*panel.keys, panel.x, panel.group_by) if key}
 
 
 def build_workspace(entity: str, project: str) -> "Workspace":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lesionlab.results.records import Evaluation, Result, read_predictions
+from lesionlab.results.records import TEST_SPLITS, Evaluation, Result, read_predictions
 from lightning_modules.components.metrics import METRICS
 
 SCORES = (*(m + end for m in METRICS for end in ("", "_low", "_high")), "n", "positives")
@@ -36,7 +36,7 @@ class ResultRun:
         self._held_out: list[tuple[Evaluation, dict[str, Any]]] = [
             (evaluation, row)
             for evaluation, row in zip(result.evaluations, rows, strict=True)
-            if evaluation.split in ("test", "cv")
+            if evaluation.split in TEST_SPLITS
         ]
         self._headline = self._on(result.target) or self._on(result.source) or self._held_out
 

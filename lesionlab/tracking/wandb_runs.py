@@ -113,8 +113,7 @@ class Tracker:
         if mode not in MODES:
             raise UserError(f"logger.mode={mode} is not a mode. {nearest(str(mode), MODES)}")
         self._runs_dir = runs_dir.absolute()
-        self._project, self._entity, self._asked = project, entity, mode
-        self._tags = [tags] if isinstance(tags, str) else list(tags)
+        self._project, self._entity, self._asked, self._tags = project, entity, mode, tags
 
     @cached_property
     def _mode(self) -> Mode:

@@ -7,9 +7,8 @@ import pytest
 
 from datamodules.errors import UserError
 from lesionlab.config.compose import settings_for
-from lesionlab.tracking.dashboard import plotted_keys
 from tests.running import ROOT, SMALL, SYNTHETIC, command, planned, run
-from tests.tracking.offline_runs import read_runs
+from tests.tracking.offline_runs import plotted_keys, read_runs
 
 REFUSALS = [
     ("tf_jigsw", "seed=0", "Did you mean 'tf_jigsaw'"),

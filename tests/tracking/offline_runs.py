@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from pandas import json_normalize
 
+from lesionlab.tracking.dashboard import SECTIONS
+
 
 @dataclass
 class OfflineRun:
@@ -57,3 +59,9 @@ def _read(folder):
         exit_code=next((end["exit_code"] for end in _of("exit", records)), None),
         records=records,
     )
+
+
+def plotted_keys():
+    """Every metric, axis and dotted config key that the workspace reads. W&B checks none."""
+    panels = [panel for section in SECTIONS.values() for panel in section]
+    return {key for panel in panels for key in (*panel.keys, panel.x, panel.group_by) if key}

@@ -4,7 +4,8 @@ import pytest
 import wandb
 
 from datamodules.errors import UserError
-from lesionlab.tracking.dashboard import SECTIONS, build_workspace, plotted_keys, publish
+from lesionlab.tracking.dashboard import SECTIONS, build_workspace, publish
+from tests.tracking.offline_runs import plotted_keys
 
 
 @pytest.fixture(autouse=True)
