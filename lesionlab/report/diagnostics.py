@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lesionlab.results.curves import curves_on
 from lesionlab.results.intervals import Estimate, estimate, groups_of, mean_of
 from lightning_modules.components.metrics import Floats
 
@@ -28,7 +29,7 @@ def curves(runs: Sequence[pd.DataFrame]) -> Curves | None:
     defined = [run for run in runs if run["label"].nunique() == 2]
     if not defined:
         return None
-    sensitivity, precision = np.mean([_curves_of(run) for run in defined], axis=0)
+    sensitivity, precision = np.mean([curves_on(GRID, run) for run in defined], axis=0)
     return Curves(sensitivity, precision, _calibration(pd.concat(defined, ignore_index=True)))
 
 
@@ -64,15 +65,6 @@ def subgroups(runs: Sequence[pd.DataFrame]) -> Iterator[tuple[str, str, list[pd.
     for (column, name), chosen in masks.items():
         if any(mask.any() for mask in chosen):
             yield column, name, [run[mask] for run, mask in zip(scores, chosen, strict=True)]
-
-
-def _curves_of(run: pd.DataFrame) -> tuple[Floats, Floats]:
-    tied = run.groupby("logit")["label"].agg(["sum", "size"]).to_numpy()[::-1]
-    found, called = np.cumsum(tied, axis=0).T
-    recall, false = found / found[-1], called - found
-    sensitivity = np.interp(GRID, np.r_[0, false / false[-1]], np.r_[0, recall])
-    # Steps, whose area is the average precision. A straight line would overstate it.
-    return sensitivity, (found / called)[np.searchsorted(recall, np.maximum(GRID - 1e-12, 1e-12))]
 
 
 def _calibration(pooled: pd.DataFrame) -> Floats:

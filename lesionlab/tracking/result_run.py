@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lesionlab.results.curves import curves_on
 from lesionlab.results.records import TEST_SPLITS, Evaluation, Result, read_predictions
 from lightning_modules.components.metrics import METRICS
 
@@ -84,18 +85,10 @@ def _metrics(curve: str, row: dict[str, Any]) -> dict[str, float]:
 
 def _curves(predictions: pd.DataFrame) -> list[dict[str, float]]:
     """ROC and PR curves on `GRID`; nothing unless both classes are there."""
-    # Slow to import, and a job that is repeated draws no curve.
-    from sklearn.metrics import roc_curve
-
     scored = predictions.dropna(subset="label")
     if scored["label"].nunique() < 2:
         return []
-    false_rate, true_rate, _ = roc_curve(scored["label"], scored["logit"], drop_intermediate=False)
-    found = true_rate[1:] * (scored["label"] == 1).sum()
-    precision = found / (found + false_rate[1:] * (scored["label"] == 0).sum())
-    # Step-wise, as PR AUC is: the precision at the first threshold that reaches each recall.
-    precisions = precision[np.searchsorted(true_rate[1:], GRID)]
-    true_rates = np.interp(GRID, false_rate, true_rate)
+    true_rates, precisions = curves_on(GRID, scored)
     return [
         {"false_positive_rate": x, "roc/true_positive_rate": y, "recall": x, "pr/precision": p}
         for x, y, p in np.column_stack([GRID, true_rates, precisions]).tolist()
