@@ -1,5 +1,6 @@
 """Fits a head on cached features in one go: to the source's labels, or to a round's answers."""
 
+import pandas as pd
 import torch
 
 from lesionlab.model import load_head, save_model
@@ -14,10 +15,11 @@ def run(work: Work, machine: Machine) -> None:
     rows = work.rows["answered" if is_round else "labelled"]
     # A round must go on from the head before it. Any other probe does so where it can.
     head = networks.adaptable_head(work) if is_round else load_head(work.parent)
-    anchors = None
+    anchors, read = None, rows
     if is_round and "labelled" in work.rows:
+        read = pd.concat([rows, work.rows["labelled"]])
         anchors = training_features(work, machine, work.rows["labelled"])
-    shares = 1 / rows.groupby("lesion")["label"].transform("size")
+    shares = 1 / read.groupby("lesion")["label"].transform("size")
     fitted = work.build(
         features=training_features(work, machine, rows),
         labels=torch.tensor(rows["label"].to_numpy(), dtype=torch.float32),

@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lightning_modules.components.heads import LinearHead, in_fp32, moments
+from lightning_modules.components.heads import LinearHead, in_fp32
 
 Positive = Annotated[float, "above 0"]
 SURE = 4.0  # the logit that a melanoma is drawn to, and minus that for a benign lesion
 _CENTRES_PER_IMAGE = 5
+_PRIOR = 4  # how many images the mean variance counts for
 _JITTER = 1e-3  # with few images the centres are nearly redundant
 _CHUNK = 4096  # images at a time, which bounds the memory
 
@@ -62,8 +63,8 @@ def ridge(
 ) -> RidgeHead:
     """Learn `labels` (N,) from `features` (N, D), as a correction to `head` if there is one.
 
-    `shares` weigh the images. `anchors` are the features that `head` was fitted to: holding its
-    logits still there does the work of fitting both sets at once.
+    `anchors` are the features that `head` was fitted to: holding its logits still there does the
+    work of fitting both sets at once. `shares` weigh the images, and after them the anchors.
     """
     if not isinstance(head, RidgeHead):
         head = _without_bumps(head, features, sharpness)
@@ -75,11 +76,10 @@ def ridge(
     logits, signs = head(features), 2 * labels - 1
     # An image that is already beyond its goal is not pulled back.
     errors = signs * (SURE - signs * logits).clamp(min=0)
-    weights = torch.ones(len(features)) if shares is None else shares
     if anchors is not None:
         features = torch.cat([features, anchors])
         errors = F.pad(errors, (0, len(anchors)))
-        weights = F.pad(weights, (0, len(anchors)), value=1)
+    weights = torch.ones(len(features)) if shares is None else shares
     points = head.centres.double()
     prior = _kernel(points, points) + _JITTER * torch.eye(len(points))
     left = penalty * torch.block_diag(prior, prior.new_ones(1))  # the last unknown is the bias
@@ -99,15 +99,22 @@ def _without_bumps(start: LinearHead | None, features: Tensor, sharpness: float)
     """A head that predicts as `start` does, with a kernel as wide as these features' spread."""
     width = features.shape[1]
     head = RidgeHead(width, start.hidden if start else 0, centres=0).eval()
-    # One image has no spread. Measured by that, a later fit's images would be out of all range.
-    varied = bool((features != features[0]).any())
+    head.reach *= sqrt(width / sharpness)
     if start:
         head.load_state_dict(start.state_dict(), strict=False)
-    elif varied:
-        head.standardise(features)
-    head.origin, spread = moments(head.embed(features))
-    head.reach = (spread if varied else torch.ones(width)) * sqrt(width / sharpness)
+        embedded = head.embed(features)
+        head.origin, head.reach = embedded.mean(dim=0), head.reach * _spread(embedded)
+    else:
+        head.mean, head.scale = features.mean(dim=0), _spread(features)
     return head
+
+
+def _spread(features: Tensor) -> Tensor:
+    """Each feature's, drawn towards the mean of all: a few images say little about any one."""
+    if (features == features[0]).all():
+        return torch.ones(features.shape[1])
+    variance, count = features.var(dim=0, correction=0), len(features)
+    return ((count * variance + _PRIOR * variance.mean()) / (count - 1 + _PRIOR)).sqrt()
 
 
 def _blends(points: Tensor, count: int, seed: int) -> Tensor:

@@ -70,6 +70,15 @@ def test_a_head_that_is_sure_and_right_is_left_as_it_is():
     torch.testing.assert_close(head(features), logits)
 
 
+def test_two_labels_already_rank_new_images():
+    features = ringed(200, 0, width=300)[0]
+    labels = torch.arange(200.0) % 2
+    features += labels[:, None] * 0.5
+    logits = ridge(features[:2], labels[:2], **SETTINGS)(features[2:]).detach()
+    assert roc_auc_score(labels[2:], logits) > 0.95
+    assert logits.std() > 0.1
+
+
 def test_no_centre_is_one_images_features():
     features, labels = ringed(30, 0, width=200)
     head = ridge(features, labels, **SETTINGS)

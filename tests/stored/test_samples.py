@@ -125,7 +125,9 @@ def test_a_campaign_goes_on_beside_its_old_results(sample):
     import_answers(CAMPAIGN, Path("answered.csv"), "test")
     forget()
     command, _ = campaign.command()
-    job = Job(settings_for(command[command.index("run") + 1 :]))
+    overrides = command[command.index("run") + 1 :]
+    # The changelog's upgrade step: `adapt` had a DANN stage in 0.1.0.
+    job = Job(settings_for([x for x in overrides if not x.startswith("dann.")]))
     folder = job.run()
 
     recorded = expected("campaign").set_index("id")

@@ -35,7 +35,7 @@ COMMON = """data=table data.path=lesions.csv data.download=false source=north bu
 PROBE = "+experiment=dino_probe data.few_labels=0 data.crop=center"
 PROBES = {"knn": "probe=knn", "svm": "probe=svm", "forest": "probe=forest probe.trees=3"}
 ADAPT = """+experiment=adapt target=south oracle=human campaign=campaign data.folds=2 data.repeats=1
-    aada.labels_per_round=6 dann.bottleneck=4 dann.discriminator_width=4"""
+    aada.labels_per_round=6 classifier.centres=8 aada.centres=8"""
 
 
 def write_clinic():
