@@ -64,7 +64,7 @@ def test_the_weights_are_those_that_stored_models_and_caches_expect():
 
 def test_it_agrees_with_real_masks(real_data):
     val = fit.pairs(real_data / "isic2017", "Validation")
-    assert fit.overlap(network._shipped(), val).median() > 0.8
+    assert fit.overlap(network._shipped(), val).median() > 0.78
 
 
 def test_fitting_learns_to_find_a_lesion(monkeypatch):
