@@ -16,3 +16,4 @@ data:
 aada:
   kind: probe_rounds
   warm_start: false
+  answer_weight: 3  # against one of the source's labels

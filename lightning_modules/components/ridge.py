@@ -60,11 +60,13 @@ def ridge(
     sharpness: Positive,
     centres: int,
     seed: int,
+    answer_weight: Positive = 1.0,
 ) -> RidgeHead:
     """Learn `labels` (N,) from `features` (N, D), as a correction to `head` if there is one.
 
     `anchors` are the features that `head` was fitted to: holding its logits still there does the
     work of fitting both sets at once. `shares` weigh the images, and after them the anchors.
+    Against an anchor, a labelled image counts `answer_weight` times.
     """
     if not isinstance(head, RidgeHead):
         head = _without_bumps(head, features, sharpness)
@@ -76,10 +78,12 @@ def ridge(
     logits, signs = head(features), 2 * labels - 1
     # An image that is already beyond its goal is not pulled back.
     errors = signs * (SURE - signs * logits).clamp(min=0)
+    weights = torch.ones(len(features))
     if anchors is not None:
+        weights = F.pad(answer_weight * weights, (0, len(anchors)), value=1)
         features = torch.cat([features, anchors])
         errors = F.pad(errors, (0, len(anchors)))
-    weights = torch.ones(len(features)) if shares is None else shares
+    weights *= 1 if shares is None else shares
     points = head.centres.double()
     prior = _kernel(points, points) + _JITTER * torch.eye(len(points))
     left = penalty * torch.block_diag(prior, prior.new_ones(1))  # the last unknown is the bias

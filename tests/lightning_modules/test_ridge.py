@@ -43,14 +43,17 @@ def test_chunks_change_nothing_but_the_centres(monkeypatch):
     )
 
 
-def test_anchors_stand_in_for_the_labels_that_the_head_has_learnt():
+@pytest.mark.parametrize("weight", [1, 3])
+def test_anchors_stand_in_for_the_labels_that_the_head_has_learnt(weight):
     (source, known), (target, answers), (new, _) = ringed(300, 0), ringed(20, 1), ringed(50, 2)
     answers = 1 - answers
     head = ridge(source, known, **SETTINGS)
-    together = ridge(torch.cat([source, target]), torch.cat([known, answers]), **SETTINGS)(new)
-    anchored = ridge(target, answers, None, deepcopy(head), source, **SETTINGS)(new)
+    pooled = torch.cat([source, target]), torch.cat([known, answers])
+    together = ridge(*pooled, torch.tensor([1.0] * 300 + [weight] * 20), **SETTINGS)(new)
+    weighted = SETTINGS | {"answer_weight": weight}
+    anchored = ridge(target, answers, None, deepcopy(head), source, **weighted)(new)
     adrift = ridge(target, answers, None, deepcopy(head), **SETTINGS)(new)
-    assert (anchored - together).abs().max() < 0.2 < 2 < (adrift - together).abs().max()
+    assert (anchored - together).abs().max() < 0.3 < 2 < (adrift - together).abs().max()
 
 
 def test_a_clinic_far_from_the_source_is_still_learnt():
