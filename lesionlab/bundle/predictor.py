@@ -32,9 +32,10 @@ class Predictor:
     def __init__(self, folder: Named, *, fast: bool = False) -> None:
         folder = Path(folder)
         self.decision = read_decision(folder)
+        described = files.describe(folder)
         if (folder / files.RECORD).exists():  # prediction can do without it
             verify(folder)
-        self.preparation = Preparation(**files.describe(folder)["preparation"])
+        self.preparation = Preparation(**described["preparation"])
         head = load_head(folder)
         if head is None:
             raise files.damaged(folder / files.MODEL)

@@ -153,7 +153,7 @@ def test_a_campaign_goes_on_beside_its_old_results(sample):
         *expected("results")["predictions"],
         *new["predictions"],
     }
-    assert reported.groupby(["method", "domain", "split"])["recipe"].nunique().max() == 1
+    assert reported.groupby(["method", "crop", "domain", "split"])["recipe"].nunique().max() == 1
 
 
 @pytest.mark.parametrize(
