@@ -4,6 +4,7 @@ It learns from the training images' masks, reads no diagnosis, and reports on th
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -13,18 +14,22 @@ from torch import Tensor
 from torchvision.ops import box_iou, masks_to_boxes
 
 from datamodules.finder.network import SIDE, Finder, extent, squeezed
+from datamodules.identity import file_digest
 from datamodules.images import open_image
 from datamodules.views import colour, draws
 
 STEPS, BATCH = 1800, 32
 
 
-def pairs(root: Path, part: str) -> Tensor:
-    """uint8 (N, 4, SIDE, SIDE): the colours and the mask."""
+def pairs(root: Path, part: str, apart_from: Sequence[str] = ()) -> Tensor:
+    """uint8 (N, 4, SIDE, SIDE): the colours and the mask, less files that are in other parts."""
+    others = (root / f"ISIC-2017_{other}_Data" for other in apart_from)
+    repeated = {file_digest(image) for folder in others for image in folder.glob("*.jpg")}
     found = []
     for mask in sorted(root.glob(f"ISIC-2017_{part}_Part1_GroundTruth/*_segmentation.png")):
         image = root / f"ISIC-2017_{part}_Data" / mask.name.replace("_segmentation.png", ".jpg")
-        found.append(torch.cat([squeezed(open_image(image)), squeezed(open_image(mask))[:1]]))
+        if file_digest(image) not in repeated:
+            found.append(torch.cat([squeezed(open_image(image)), squeezed(open_image(mask))[:1]]))
     return torch.stack(found)
 
 
@@ -73,9 +78,11 @@ def overlap(finder: Finder, known: Tensor) -> Tensor:
 
 def main(root: Path, out: Path) -> None:
     torch.manual_seed(0)
-    finder, val = fit(pairs(root, "Training")).half(), pairs(root, "Validation")
+    train = pairs(root, "Training", apart_from=["Validation", "Test_v2"])
+    finder, val = fit(train).half(), pairs(root, "Validation")
     save_file(finder.state_dict(), out)
     found = overlap(finder.float(), val)
+    print(f"Learnt from {len(train)} masks.")
     print(f"Box IoU on {len(val)} images: mean {found.mean():.3f}, median {found.median():.3f}")
 
 

@@ -59,12 +59,23 @@ def test_loading_the_finder_draws_no_random_numbers():
 
 
 def test_the_weights_are_those_that_stored_models_and_caches_expect():
-    assert file_digest(network.WEIGHTS) == "7fdb3ff0db3e101d4ec37f7a1a244e2d"
+    assert file_digest(network.WEIGHTS) == "72ffcb19381537764c254c3d7fd5269b"
 
 
 def test_it_agrees_with_real_masks(real_data):
     val = fit.pairs(real_data / "isic2017", "Validation")
     assert fit.overlap(network._shipped(), val).median() > 0.78
+
+
+def test_fitting_leaves_out_a_training_image_that_is_also_a_test_image(tmp_path):
+    for folder in ("Training_Data", "Training_Part1_GroundTruth", "Test_v2_Data"):
+        (tmp_path / f"ISIC-2017_{folder}").mkdir()
+    for name, grey in (("kept", 50), ("repeated", 200)):
+        image = Image.new("RGB", (8, 8), (grey,) * 3)
+        image.save(tmp_path / f"ISIC-2017_Training_Data/{name}.jpg")
+        image.save(tmp_path / f"ISIC-2017_Training_Part1_GroundTruth/{name}_segmentation.png")
+    image.save(tmp_path / "ISIC-2017_Test_v2_Data/renamed.jpg")
+    assert fit.pairs(tmp_path, "Training", ["Test_v2"])[:, 0, 0, 0].tolist() == [50]
 
 
 def test_fitting_learns_to_find_a_lesion(monkeypatch):
