@@ -22,7 +22,7 @@ backbone:
 
 data:
   crop: auto  # mask, lesion, center, pad; auto is mask if every image has one, else center
-  margin: 0.1  # around the lesion, as a share of its length
+  margin: ${default_margin:${init},0.1}  # around the lesion, as a share of its length
   size: ${budget.cache_size}  # of the cached squares that views are made from
   allow_missing: false  # go on although some of the source's or target's images are absent
   hide_labels: false  # keep your target's labels for the simulated oracle, not for round 0

@@ -13,7 +13,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from datamodules.errors import UserError
 
-CROPS = ("mask", "lesion", "center", "pad")
+WITH_MARGIN = ("mask", "lesion")
+CROPS = (*WITH_MARGIN, "center", "pad")
 MAX_PIXELS = 210_000_000
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit would refuse the largest phone pictures
 Box = tuple[float, float, float, float]
@@ -35,7 +36,7 @@ class Preparation:
     @classmethod
     def of(cls, size: int, crop: str, margin: float) -> Self:
         """Without a margin where it has no effect, so that it is in no key."""
-        return cls(size, crop, margin if crop in ("mask", "lesion") else 0.0)
+        return cls(size, crop, margin if crop in WITH_MARGIN else 0.0)
 
     def __call__(self, path: Path, mask: Path | None = None) -> NDArray[np.uint8]:
         """The (size, size, 3) pixels. A file that cannot be read whole raises `UserError`."""

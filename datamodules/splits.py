@@ -57,6 +57,10 @@ def label_subset(rows: pd.DataFrame, fraction: float, seed: int) -> pd.DataFrame
     """A stratified share of labelled rows. At one seed, a smaller share is within a larger one."""
     positive = (rows["label"] == 1).to_numpy()
     total = round(fraction * len(rows))
+    if rows.empty:
+        raise UserError(
+            "No labelled image is left for training. Give some the split train, or a blank one."
+        )
     if positive.all() or not positive.any():
         raise UserError(
             f"Training needs both classes, but has {positive.sum()} melanomas and "

@@ -16,6 +16,7 @@ from lesionlab.bundle.card import CARD, model_card
 from lesionlab.bundle.choice import Choice, choose
 from lesionlab.bundle.decision import Decision, write_decision
 from lesionlab.console import say
+from lesionlab.results.records import ONE_CLASS
 from lesionlab.store import checksums, verify, verify_model
 
 SYNTHETIC = "SYNTHETIC: this model comes from generated images. Its scores say nothing about skin."
@@ -59,7 +60,8 @@ def _write(choice: Choice, folder: Path, sensitivity: float, onnx: bool) -> None
     synthetic = any("synthetic" in step["datasets"] for step in lineage)
     synthetic |= bool(choice.job and choice.job.synthetic)
     fit = calibrate(choice.runs_dir, choice.job, sensitivity)
-    warnings = [SYNTHETIC] * synthetic + list(fit.warnings)
+    one_class = bool(choice.job and ONE_CLASS in choice.job.notes)
+    warnings = [SYNTHETIC] * synthetic + [ONE_CLASS] * one_class + list(fit.warnings)
     decision = Decision(
         fit.slope, fit.intercept, fit.threshold, fit.sensitivity, synthetic, warnings
     )

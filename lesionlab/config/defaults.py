@@ -1,11 +1,16 @@
 """The defaults that depend on the machine or on another choice."""
 
 import ctypes
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from omegaconf import OmegaConf
+
+from datamodules.errors import UserError
+from datamodules.images import WITH_MARGIN
+from lesionlab.model_files import describe
 
 
 @cache
@@ -31,6 +36,7 @@ def register_resolvers() -> None:
     OmegaConf.register_new_resolver("default_budget", default_budget, replace=True)
     OmegaConf.register_new_resolver("default_backbone", default_backbone, replace=True)
     OmegaConf.register_new_resolver("default_crop", default_crop, replace=True)
+    OmegaConf.register_new_resolver("default_margin", default_margin, replace=True)
 
 
 def default_backbone(budget: str | None, usual: str) -> str:
@@ -40,3 +46,12 @@ def default_backbone(budget: str | None, usual: str) -> str:
 def default_crop(init: str | None, usual: str) -> str:
     """A stored model expects the crop that it was trained on."""
     return "auto" if init else usual
+
+
+def default_margin(init: str | None, usual: float) -> float:
+    """And that crop's margin, if it has one."""
+    if init:
+        with suppress(UserError):  # the job names what is wrong with the model
+            stored = describe(Path(str(init)).expanduser())["preparation"]
+            return float(stored["margin"]) if stored["crop"] in WITH_MARGIN else usual
+    return usual

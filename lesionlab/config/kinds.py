@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from lesionlab.config import rules
-from lesionlab.config.rules import ANY, FLAG, FRACTION, NULL, SHARE, Rule, one_of, whole
+from lesionlab.config.rules import ANY, FLAG, FRACTION, NULL, SEED, SHARE, Rule, one_of, whole
 from lightning_modules.components.adaptable import require_adaptable
 
-_TRAINING = {"seed": whole(0), "epochs": whole(1), "batch_size": whole(2), "views": ANY}
+_TRAINING = {"seed": SEED, "epochs": whole(1), "batch_size": whole(2), "views": ANY}
 _PASSES = {"epoch_steps": whole(1) | NULL, "max_steps": whole(1) | NULL}
 _SUPERVISED = {
     "label_fraction": FRACTION,
@@ -18,7 +18,7 @@ _SUPERVISED = {
     "trainable": one_of("all", "none") | whole(1),
 }
 _ADAPTATION = _TRAINING | _SUPERVISED | {"epoch_steps": whole(1)}
-_PROBE = {"seed": whole(0), "label_fraction": FRACTION}
+_PROBE = {"seed": SEED, "label_fraction": FRACTION}
 # Settings of the loop around a round, which the round itself does not read.
 LOOP = {
     "rounds": whole(0),

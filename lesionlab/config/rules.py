@@ -41,10 +41,12 @@ NAME = Rule("a name", lambda x: type(x) in (str, int) and x != "")
 NUMBER = Rule("a number from 0", lambda x: type(x) in (int, float) and isfinite(x) and x >= 0)
 SHARE = Rule("a number from 0 to below 1", lambda x: NUMBER.holds(x) and x < 1)
 FRACTION = Rule("a number above 0 and at most 1", lambda x: NUMBER.holds(x) and 0 < x <= 1)
+SEED = Rule("a whole number from 0 to 2^64 - 1", lambda x: whole(0).holds(x) and x < 2**64)
 _ANNOTATED = {
     "float": NUMBER,
     "Annotated[float, 'above 0']": Rule("a number above 0", lambda x: NUMBER.holds(x) and x > 0),
     "int": whole(0),
+    "Annotated[int, 'above 0']": whole(1),
     "bool": FLAG,
     "Sequence[float]": list_of(NUMBER),
 }

@@ -16,7 +16,7 @@ TOP = {
     **dict.fromkeys(["pretext", "probe", "sampler"], ANY),
     **dict.fromkeys(["name", "runs_dir", "cache_dir"], NAME),
     **dict.fromkeys(["init", "source", "target", "campaign"], NAME | NULL),
-    **dict.fromkeys(["seed", "pretext_seed", "split_seed"], whole(0)),
+    **dict.fromkeys(["seed", "pretext_seed", "split_seed"], rules.SEED),
     **dict.fromkeys(["augment", "dry_run"], FLAG),
     "stages": list_of(NAME),
     "start": one_of("pretrained", "supervised", "random"),

@@ -15,7 +15,7 @@ from lesionlab.planning.oracles import SimulatedOracle
 from lesionlab.planning.rounds import Loop, Round
 from lesionlab.planning.stage import Stage, digest
 from lesionlab.planning.study import Study
-from lesionlab.results.records import TEST_SPLITS
+from lesionlab.results.records import ONE_CLASS, TEST_SPLITS
 from lesionlab.store import Store
 
 
@@ -75,14 +75,14 @@ class Plan:
         ran = {stage.name for stage in stages}
         for name, config in self.chain.settings.stages.items():
             if name not in ran and (least := config.get("min_labels")):
-                yield f"{name} is skipped, as there are under {least:,} labels ({name}.min_labels)."
+                yield f"{name} is skipped: it needs {least:,} training labels ({name}.min_labels)."
         if stages[0].has_head and any(stage.kind == "pretext" for stage in stages):
             yield "The pretext changes the backbone, so the classifier of init= is dropped."
         if self.loop and study.source is None:
             yield "There is no source, so only the target's labels are learnt."
             taught = self.models[-1].stage.rows.get("answered") if self.models else None
             if taught is not None and taught["label"].nunique() < 2:
-                yield "The labels so far are all of ONE CLASS, so this model tells nothing apart."
+                yield ONE_CLASS
         yield from self.loop.notes if self.loop else ()
 
     def _scorings(self, model: Model) -> list[Scoring]:
@@ -123,6 +123,13 @@ class Plan:
         )
         if not folds:
             self.notes.append("Cross-validation needs two lesions of each class, so there is none.")
+            return []
+        taught = [x.rows["labelled"] for x in model.stage.ancestry() if "labelled" in x.rows]
+        if any(x["label"][~x["group"].isin(out)].nunique() < 2 for x in taught for out in folds):
+            self.notes.append(
+                "There is no cross-validation, as a fold would train on one class. "
+                "Raise label_fraction."
+            )
             return []
         others = tuple(self._fold(model, groups) for groups in folds)
         held = {str(at): rows[rows["group"].isin(groups)] for at, groups in enumerate(folds)}

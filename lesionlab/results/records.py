@@ -12,6 +12,7 @@ from lesionlab.model_files import damaged
 
 FORMAT = 1
 RESULT = "result.json"
+ONE_CLASS = "The labels so far are all of ONE CLASS, so this model tells nothing apart."
 TEST_SPLITS = ("test", "cv")  # the other splits are for choosing settings
 PREDICTION_TEXT = ("image_id", "group", "domain", "split", "site", "sex")
 PREDICTION_NUMBERS = ("label", "logit", "age")

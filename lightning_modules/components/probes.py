@@ -106,7 +106,7 @@ def svm(features: Tensor, labels: Tensor, *, c: float, standardise: bool) -> Ker
 def forest(features: Tensor, labels: Tensor, *, trees: int, seed: int) -> ForestHead:
     from sklearn.ensemble import RandomForestClassifier
 
-    fit = RandomForestClassifier(trees, random_state=seed, n_jobs=torch.get_num_threads())
+    fit = RandomForestClassifier(trees, random_state=seed % 2**32, n_jobs=torch.get_num_threads())
     grown = [tree.tree_ for tree in fit.fit(features.numpy(), labels.numpy()).estimators_]
     sizes = [tree.node_count for tree in grown]
     roots = np.cumsum([0, *sizes[:-1]])

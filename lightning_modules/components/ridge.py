@@ -58,7 +58,7 @@ def ridge(
     *,
     penalty: Positive,
     sharpness: Positive,
-    centres: int,
+    centres: Annotated[int, "above 0"],
     seed: int,
     answer_weight: Positive = 1.0,
 ) -> RidgeHead:

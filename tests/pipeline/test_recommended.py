@@ -64,6 +64,31 @@ def test_a_stored_model_brings_its_crop_and_what_it_learnt(runs):
     torch.testing.assert_close(new(features), old(features), atol=1e-4, rtol=0)
 
 
+def test_a_stored_model_brings_its_margin_unless_another_is_given(runs):
+    start = f"init={model(run(runs, 'recommended', 'data.margin=0.5', 'score=[val]'))}"
+    for overrides, margin in (([start], 0.5), ([start, "data.margin=0.2"], 0.2), ([], 0.1)):
+        assert planned(runs, "recommended", *overrides).study.preparation.margin == margin
+
+
+def test_no_fold_trains_on_one_class(clinic, runs):
+    data = clinic.save(clinic.table.drop(columns="domain"))
+    job = planned(runs, "recommended", f"label_fraction={2 / len(clinic.table)}", data=data)
+    assert not [x for x in job.plan.scorings if x.split == "cv"]
+    assert any("a fold would train on one class" in note for note in job.plan.notes)
+
+
+def test_a_table_of_test_images_alone_is_refused(clinic, runs):
+    data = clinic.save(clinic.table.drop(columns="domain").assign(split="test"))
+    with pytest.raises(UserError, match="No labelled image is left for training"):
+        planned(runs, "recommended", data=data)
+
+
+@pytest.mark.parametrize("job", [["tf_jigsaw", "probe=forest"], ["adapt", "aada.rounds=1"]])
+def test_the_largest_seeds_run(runs, job):
+    seeds = [f"{name}={2**64 - 1}" for name in ("seed", "pretext_seed", "split_seed")]
+    assert result(run(runs, *job, *seeds))["seed"] == 2**64 - 1
+
+
 def test_a_round_reads_the_source_and_the_answers_and_learns_them(shared_runs):
     job = planned(shared_runs, "adapt", "aada.rounds=2", "score=[test]")
     scores = table(job.run()).query("stage == 'aada' and domain == 'warm'")
@@ -78,6 +103,8 @@ def test_a_round_reads_the_source_and_the_answers_and_learns_them(shared_runs):
         (["probe=svm"], "Only probe=sigmoid and probe=ridge"),
         (["aada.penalty=0"], "penalty=0 is not allowed"),
         (["classifier.sharpness=0"], "sharpness=0 is not allowed"),
+        (["classifier.centres=0"], "centres=0 is not allowed"),
+        ([f"seed={2**64}"], "It must be a whole number from 0 to"),
         (["backbone.depth=0"], "backbone.depth=0 is not allowed"),
     ],
 )

@@ -3,7 +3,9 @@
 import pandas as pd
 import pytest
 
+import lesionlab
 from datamodules.errors import UserError
+from lesionlab.bundle.export import export
 from lesionlab.campaign.exchange import import_answers
 from lesionlab.campaign.store import Answer
 from tests.running import model, planned, result, run, statuses, table
@@ -144,6 +146,8 @@ def test_the_table_overrules_an_answer_for_the_whole_lesion(clinic, runs):
     doctor.answer(1, "benign")
     job, folder = doctor.run()
     assert any("ONE CLASS" in note for note in result(folder)["notes"])
+    export(folder, runs / "model", 0.9)
+    assert any("ONE CLASS" in x for x in lesionlab.load(runs / "model").decision.warnings)
     answered = job.plan.models[-1].stage.rows["answered"]
     second = answered[answered.duplicated("lesion")].iloc[0]
     doctor.rows.loc[doctor.rows["image"] == second["id"], "label"] = 1
