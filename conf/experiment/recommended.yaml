@@ -1,5 +1,5 @@
 # @package _global_
-# The best model that lesionlab can make from one set of labels. It reads no masks, and no
+# The recipe to start with for one set of labels. It reads no masks, and no
 # validation labels. docs/results.md says how each part was chosen.
 defaults:
   - /stage/ridge@classifier
