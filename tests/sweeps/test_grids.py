@@ -118,7 +118,7 @@ def test_a_dry_run_lists_each_stage_once(finished):
     ("mistake", "message"),
     [
         ("sed=1", "There is no setting 'sed'. Did you mean 'seed'?"),
-        ("seed=-1", "seed=-1 is not allowed. It must be a whole number from 0."),
+        ("seed=-1", "seed=-1 is not allowed. It must be a whole number from 0 to 2^64 - 1."),
     ],
 )
 def test_a_mistake_in_every_job_is_one_line(tmp_path, flags, mistake, message):
